@@ -1,0 +1,206 @@
+//! A position among one statement's tokens, and the pieces of grammar that statements share.
+//!
+//! A method that takes a `hint` puts it in the error when the text is not what it wants.
+
+use super::ast::{Fragment, Ident, IfExists, Name};
+use super::error::{Parsed, SyntaxError};
+use super::identifier;
+use super::lexer::{Kind, Token};
+use super::outline::outline;
+
+/// How many characters of an unexpected token an error repeats.
+const MAX_QUOTED_CHARS: usize = 40;
+
+pub(super) struct Cursor<'a> {
+    text: &'a str,
+    /// Their brackets balance.
+    rest: &'a [Token<'a>],
+    end: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a str, tokens: &'a [Token<'a>]) -> Self {
+        Self {
+            text,
+            rest: tokens,
+            end: tokens.last().map_or(0, Token::end),
+        }
+    }
+
+    pub fn rest(&self) -> &'a [Token<'a>] {
+        self.rest
+    }
+
+    /// Where the next token starts, or the statement ends.
+    pub fn offset(&self) -> usize {
+        self.rest.first().map_or(self.end, |token| token.start)
+    }
+
+    pub fn take(&mut self, count: usize) -> &'a [Token<'a>] {
+        let (taken, rest) = self.rest.split_at(count);
+        self.rest = rest;
+        taken
+    }
+
+    pub fn at_symbol(&self, symbol: u8) -> bool {
+        self.rest.first().is_some_and(|next| next.is_symbol(symbol))
+    }
+
+    pub fn eat_symbol(&mut self, symbol: u8) -> bool {
+        let present = self.at_symbol(symbol);
+        self.take(usize::from(present));
+        present
+    }
+
+    /// Takes all of `words`, or none of them.
+    pub fn eat(&mut self, words: &[&str]) -> bool {
+        let present = starts_with_words(self.rest, words);
+        if present {
+            self.take(words.len());
+        }
+        present
+    }
+
+    pub fn expect(&mut self, word: &str, hint: &str) -> Parsed<()> {
+        if self.eat(&[word]) {
+            Ok(())
+        } else {
+            Err(self.unexpected(hint))
+        }
+    }
+
+    pub fn expect_end(&self, hint: &str) -> Parsed<()> {
+        match self.rest {
+            [] => Ok(()),
+            _ => Err(self.unexpected(hint)),
+        }
+    }
+
+    pub fn unexpected(&self, hint: &str) -> SyntaxError {
+        let message = match self.rest.first() {
+            Some(token) => {
+                let shown = self.source(token).chars().take(MAX_QUOTED_CHARS);
+                format!("syntax error at or near \"{}\"", String::from_iter(shown))
+            }
+            None => "syntax error at end of input".into(),
+        };
+        SyntaxError::new(self.offset(), message, hint)
+    }
+
+    /// What a `CREATE` does about an existing object, given whether it said `OR REPLACE`.
+    pub fn if_not_exists(&mut self, or_replace: bool) -> Parsed<IfExists> {
+        let offset = self.offset();
+        // NOT is reserved, which tells this clause from an object named `if`.
+        match (self.eat(&["if", "not"]), or_replace) {
+            (false, false) => Ok(IfExists::Fail),
+            (false, true) => Ok(IfExists::Replace),
+            (true, false) => {
+                self.expect("exists", "Write IF NOT EXISTS.")?;
+                Ok(IfExists::Skip)
+            }
+            (true, true) => Err(SyntaxError::new(
+                offset,
+                "OR REPLACE and IF NOT EXISTS cannot be used together",
+                "Write OR REPLACE to change what exists, or IF NOT EXISTS to leave it alone.",
+            )),
+        }
+    }
+
+    pub fn ident(&mut self, hint: &str) -> Parsed<Ident> {
+        match self.rest.first() {
+            Some(token) if identifier::is_reserved(self.source(token)) => Err(self.unexpected(
+                &format!("{hint} A name that is a reserved word needs double quotes."),
+            )),
+            _ => self.label(hint),
+        }
+    }
+
+    /// An identifier in a place where reserved words are allowed.
+    fn label(&mut self, hint: &str) -> Parsed<Ident> {
+        let offset = self.offset();
+        let (text, length) = identifier::read(self.rest).ok_or_else(|| self.unexpected(hint))??;
+        self.take(length);
+        Ok(Ident { text, offset })
+    }
+
+    pub fn name(&mut self, hint: &str) -> Parsed<Name> {
+        let Ident { text, offset } = self.ident(hint)?;
+        let (schema, name) = if self.eat_symbol(b'.') {
+            (Some(text), self.label(hint)?.text)
+        } else {
+            (None, text)
+        };
+        if self.at_symbol(b'.') {
+            return Err(SyntaxError::new(
+                offset,
+                "name has too many dotted parts",
+                "Write name or schema.name.",
+            ));
+        }
+        Ok(Name {
+            schema,
+            name,
+            offset,
+        })
+    }
+
+    pub fn names(&mut self, hint: &str) -> Parsed<Vec<Name>> {
+        let mut names = vec![self.name(hint)?];
+        while self.eat_symbol(b',') {
+            names.push(self.name(hint)?);
+        }
+        Ok(names)
+    }
+
+    pub fn string(&mut self, hint: &str) -> Parsed<Fragment> {
+        let length = match self.rest {
+            [string, uescape, escape, ..]
+                if string.kind == Kind::UnicodeString
+                    && uescape.is_word("uescape")
+                    && escape.kind == Kind::String =>
+            {
+                3
+            }
+            [string, ..] if matches!(string.kind, Kind::String | Kind::UnicodeString) => 1,
+            _ => 0,
+        };
+        self.fragment(length, hint)
+    }
+
+    /// One or more expressions, between parentheses and parted by commas.
+    pub fn expression_list(&mut self, hint: &str) -> Parsed<Vec<Fragment>> {
+        if !self.eat_symbol(b'(') {
+            return Err(self.unexpected(hint));
+        }
+        let mut expressions = Vec::new();
+        loop {
+            let length = outline(self.rest.iter().copied())
+                .position(|item| item.depth == 0 && matches!(item.token.bytes, b"," | b")"));
+            expressions.push(self.fragment(length.unwrap_or(0), hint)?);
+            if self.take(1)[0].is_symbol(b')') {
+                return Ok(expressions);
+            }
+        }
+    }
+
+    /// The source of the next `length` tokens, of which there must be at least one.
+    pub fn fragment(&mut self, length: usize, hint: &str) -> Parsed<Fragment> {
+        if let Some(semicolon) = self.rest[..length].iter().position(|t| t.is_symbol(b';')) {
+            self.take(semicolon);
+            return Err(self.unexpected(hint));
+        }
+        let offset = self.offset();
+        let last = self.take(length).last();
+        let end = last.ok_or_else(|| self.unexpected(hint))?.end();
+        let text = self.text[offset..end].to_owned();
+        Ok(Fragment { text, offset })
+    }
+
+    fn source(&self, token: &Token) -> &'a str {
+        &self.text[token.start..token.end()]
+    }
+}
+
+pub(super) fn starts_with_words(tokens: &[Token], words: &[&str]) -> bool {
+    tokens.len() >= words.len() && tokens.iter().zip(words).all(|(t, word)| t.is_word(word))
+}

@@ -1,0 +1,175 @@
+//! The grammar of the statements about Things. Each public function starts after its head.
+
+use super::ast::{Command, CreateThing, Fragment, Ident, Name, Report};
+use super::cursor::Cursor;
+use super::error::{Parsed, SyntaxError};
+use super::thing_query;
+
+pub(super) fn create(cursor: &mut Cursor) -> Parsed<Command> {
+    definition(cursor, false)
+}
+
+pub(super) fn replace(cursor: &mut Cursor) -> Parsed<Command> {
+    definition(cursor, true)
+}
+
+fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
+    let if_exists = cursor.if_not_exists(or_replace)?;
+    let name = cursor.name("Write CREATE THING name KEY column AS SELECT ... GROUP BY column.")?;
+    let mut clauses = Clauses::default();
+    let mut as_offset = cursor.offset();
+    while !cursor.eat(&["as"]) {
+        clauses.read_one(cursor)?;
+        as_offset = cursor.offset();
+    }
+    let key = clauses.key.ok_or_else(|| {
+        SyntaxError::new(
+            as_offset,
+            "a thing needs a KEY",
+            "Write KEY and the query's first column before AS.",
+        )
+    })?;
+    Ok(Command::CreateThing(Box::new(CreateThing {
+        name,
+        if_exists,
+        key,
+        partition_by: clauses.partition_by,
+        reads: clauses.reads.unwrap_or_default(),
+        into: clauses.into,
+        time_zone: clauses.time_zone,
+        every: clauses.every,
+        query: thing_query::read(cursor)?,
+    })))
+}
+
+/// What may stand between a Thing's name and `AS`, in any order.
+#[derive(Default)]
+struct Clauses {
+    key: Option<Ident>,
+    partition_by: Option<Ident>,
+    reads: Option<Vec<Name>>,
+    into: Option<Name>,
+    time_zone: Option<Fragment>,
+    every: Option<Fragment>,
+}
+
+impl Clauses {
+    fn read_one(&mut self, cursor: &mut Cursor) -> Parsed<()> {
+        let offset = cursor.offset();
+        if cursor.eat(&["key"]) {
+            let hint = "Write KEY and the query's first column; further columns can follow it in \
+                        GROUP BY.";
+            *vacant(&mut self.key, "KEY", offset)? = Some(column(cursor, "KEY", hint)?);
+        } else if cursor.eat(&["partition"]) {
+            let hint = "Write PARTITION BY and one column.";
+            cursor.expect("by", hint)?;
+            let slot = vacant(&mut self.partition_by, "PARTITION BY", offset)?;
+            *slot = Some(column(cursor, "PARTITION BY", hint)?);
+        } else if cursor.eat(&["reads"]) {
+            let slot = vacant(&mut self.reads, "READS", offset)?;
+            *slot = Some(cursor.names("Write READS and table names, with commas between them.")?);
+        } else if cursor.eat(&["into"]) {
+            let slot = vacant(&mut self.into, "INTO", offset)?;
+            *slot = Some(cursor.name("Write INTO and the name of the table to make.")?);
+        } else if cursor.eat(&["time"]) {
+            let hint = "Write the zone as a string, such as TIME ZONE 'Europe/Paris'.";
+            cursor.expect("zone", hint)?;
+            *vacant(&mut self.time_zone, "TIME ZONE", offset)? = Some(cursor.string(hint)?);
+        } else if cursor.eat(&["every"]) {
+            let hint = "Write the interval as a string, such as EVERY '5 minutes'.";
+            *vacant(&mut self.every, "EVERY", offset)? = Some(cursor.string(hint)?);
+        } else if cursor.eat(&["keep"]) {
+            let hint = "Leave out KEEP; a thing holds only its current rows.";
+            return Err(SyntaxError::unsupported(offset, "KEEP", hint));
+        } else if cursor.eat(&["act", "existing"]) {
+            return Err(thing_query::act_existing_unsupported(offset));
+        } else {
+            return Err(cursor.unexpected(
+                "Write KEY, PARTITION BY, READS, INTO, TIME ZONE or EVERY, then AS and the query.",
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn vacant<'a, T>(slot: &'a mut Option<T>, clause: &str, at: usize) -> Parsed<&'a mut Option<T>> {
+    match slot {
+        None => Ok(slot),
+        Some(_) => Err(SyntaxError::new(
+            at,
+            format!("{clause} is given more than once"),
+            format!("Write one {clause} clause."),
+        )),
+    }
+}
+
+fn column(cursor: &mut Cursor, clause: &str, hint: &str) -> Parsed<Ident> {
+    let refusal = |cursor: &Cursor, rule: &str| {
+        let message = format!("{clause} takes {rule}");
+        Err(SyntaxError::new(cursor.offset(), message, hint))
+    };
+    if cursor.at_symbol(b'(') {
+        return refusal(cursor, "one column, without parentheses");
+    }
+    let column = cursor.ident(hint)?;
+    if cursor.at_symbol(b',') {
+        return refusal(cursor, "one column");
+    }
+    if cursor.at_symbol(b'.') {
+        return refusal(cursor, "a column name without its table");
+    }
+    Ok(column)
+}
+
+pub(super) fn drop(cursor: &mut Cursor) -> Parsed<Command> {
+    let hint = "Write DROP THING [IF EXISTS] name [, ...] [CASCADE | RESTRICT].";
+    let if_exists = cursor.eat(&["if", "exists"]);
+    let names = cursor.names(hint)?;
+    let cascade = !cursor.eat(&["restrict"]) && cursor.eat(&["cascade"]);
+    cursor.expect_end(hint)?;
+    Ok(Command::DropThing {
+        names,
+        if_exists,
+        cascade,
+    })
+}
+
+pub(super) fn refresh(cursor: &mut Cursor) -> Parsed<Command> {
+    only_name(cursor, "Write REFRESH THING and one name.").map(Command::RefreshThing)
+}
+
+pub(super) fn verify(cursor: &mut Cursor) -> Parsed<Report> {
+    only_name(cursor, "Write VERIFY THING and one name.").map(Report::VerifyThing)
+}
+
+pub(super) fn explain(cursor: &mut Cursor) -> Parsed<Report> {
+    only_name(cursor, "Write EXPLAIN THING and one name.").map(Report::ExplainThing)
+}
+
+fn only_name(cursor: &mut Cursor, hint: &str) -> Parsed<Name> {
+    let name = cursor.name(hint)?;
+    cursor.expect_end(hint)?;
+    Ok(name)
+}
+
+pub(super) fn show_all(cursor: &mut Cursor) -> Parsed<Report> {
+    cursor.expect_end("Write SHOW THINGS alone, or SHOW THING and a name.")?;
+    Ok(Report::ShowThings)
+}
+
+pub(super) fn show(cursor: &mut Cursor) -> Parsed<Report> {
+    let hint = "Write SHOW THING name [KEYS ('key', ...)], or SHOW THINGS to list them all.";
+    let name = cursor.name(hint)?;
+    let keys = cursor.eat(&["keys"]).then(|| cursor.expression_list(hint));
+    let keys = keys.transpose()?;
+
+    let offset = cursor.offset();
+    let unsupported: [&[&str]; 3] = [&["as", "of"], &["history"], &["acts"]];
+    if let Some(words) = unsupported.into_iter().find(|words| cursor.eat(words)) {
+        let feature = format!("SHOW THING ... {}", words.join(" ").to_uppercase());
+        let hint = "Write SHOW THING and the name to see the current rows.";
+        return Err(SyntaxError::unsupported(offset, &feature, hint));
+    }
+    cursor.expect_end(hint)?;
+    Ok(Report::ShowThing { name, keys })
+}
