@@ -1,0 +1,2 @@
+CREATE TABLE summary AS {query};
+ALTER TABLE summary ADD PRIMARY KEY ({key});

@@ -1,0 +1,1 @@
+SELECT state::text, full_recomputes::bigint FROM asql.things;

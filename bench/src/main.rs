@@ -1,0 +1,78 @@
+//! Times asql beside its rivals, and prints the ratios as Markdown. `make bench` runs it.
+
+mod contender;
+mod grouping;
+mod options;
+mod pgbench;
+mod report;
+mod rest;
+mod rounds;
+mod server;
+mod writes;
+
+use std::env;
+use std::process::ExitCode;
+
+use options::Options;
+use server::Server;
+
+/// Names a file under `sql/`.
+macro_rules! sql {
+    ($name:literal) => {
+        include_str!(concat!("../sql/", $name, ".sql"))
+    };
+}
+use sql;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const LINES: u32 = 1_000_000;
+
+fn main() -> ExitCode {
+    let args: Vec<String> = env::args().skip(1).collect();
+    if args.iter().any(|arg| arg == "--help") {
+        println!("{}", options::usage());
+        return ExitCode::SUCCESS;
+    }
+    let options = match Options::parse(args) {
+        Ok(options) => options,
+        Err(error) => {
+            eprintln!("error: {error}\n\n{}", options::usage());
+            return ExitCode::from(2);
+        }
+    };
+    match run(&options) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            if let Some(cause) = error.source() {
+                eprintln!("{cause}");
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: &Options) -> Result<()> {
+    let preload = options.contenders.iter().any(|c| c.needs_asql());
+    let server = Server::start(LINES, preload)?;
+
+    let mut writes = Vec::new();
+    for workload in writes::WORKLOADS.iter().filter(|w| options.wants(w.name)) {
+        writes.push((workload, workload.run(&server, options)?));
+    }
+    let mut rest = Vec::new();
+    for measure in rest::MEASURES.iter().filter(|m| options.wants(m.name)) {
+        rest.push((measure, (measure.run)(&server, options)?));
+    }
+
+    println!("\n{}. Times are medians.", server.describe()?);
+    if !writes.is_empty() {
+        println!("\n{}", report::writes(&writes, &options.contenders));
+    }
+    if !rest.is_empty() {
+        println!("\n{}", report::rest(&rest));
+    }
+    println!("\nEvery summary equals its query, and none was recomputed whole.");
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! The command line.
+
+use crate::contender::Contender;
+use crate::{Result, rest, writes};
+
+pub struct Options {
+    /// Empty means all.
+    workloads: Vec<String>,
+    pub contenders: Vec<Contender>,
+    /// In place of each workload's own number.
+    pub rounds: Option<usize>,
+}
+
+impl Options {
+    pub fn parse(args: Vec<String>) -> Result<Options> {
+        let mut options = Options {
+            workloads: Vec::new(),
+            contenders: Contender::ALL.to_vec(),
+            rounds: None,
+        };
+        let mut args = args.into_iter();
+        while let Some(arg) = args.next() {
+            let mut value = || args.next().ok_or(format!("{arg} needs a value"));
+            match arg.as_str() {
+                "--rounds" => {
+                    let rounds = value()?.parse().ok().filter(|&rounds| rounds > 0);
+                    options.rounds = Some(rounds.ok_or("--rounds takes a positive number")?);
+                }
+                "--contenders" => options.contenders = parse_contenders(&value()?)?,
+                name if workload_names().contains(&name) => options.workloads.push(arg),
+                _ => return Err(format!("{arg} is not a workload or an option").into()),
+            }
+        }
+        Ok(options)
+    }
+
+    pub fn wants(&self, workload: &str) -> bool {
+        self.workloads.is_empty() || self.workloads.iter().any(|name| name == workload)
+    }
+}
+
+/// The baseline always runs: every added cost is measured from it.
+fn parse_contenders(list: &str) -> Result<Vec<Contender>> {
+    let mut chosen = vec![Contender::NoSummary];
+    for name in list.split(',') {
+        let contender = Contender::ALL.into_iter().find(|c| c.name() == name);
+        chosen.push(contender.ok_or(format!("{name:?} is not a contender"))?);
+    }
+    chosen.sort();
+    chosen.dedup();
+    Ok(chosen)
+}
+
+fn workload_names() -> Vec<&'static str> {
+    let writes = writes::WORKLOADS.iter().map(|workload| workload.name);
+    let rest = rest::MEASURES.iter().map(|measure| measure.name);
+    writes.chain(rest).collect()
+}
+
+pub fn usage() -> String {
+    format!(
+        "usage: make bench ARGS='[WORKLOAD...] [--contenders NAME,...] [--rounds N]'\n\n\
+         workloads:  {}\n\
+         contenders: {} (none always runs)",
+        workload_names().join(" "),
+        Contender::ALL.map(Contender::name).join(" "),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> Result<Options> {
+        Options::parse(line.split_whitespace().map(String::from).collect())
+    }
+
+    #[test]
+    fn picks_workloads_contenders_and_rounds() {
+        let options = parse("join --contenders thing,row,thing --rounds 3").unwrap();
+        assert!(options.wants("join") && !options.wants("one-row"));
+        let expected = [Contender::NoSummary, Contender::Row, Contender::Thing];
+        assert_eq!(options.contenders, expected);
+        assert_eq!(options.rounds, Some(3));
+    }
+
+    #[test]
+    fn refuses_what_it_does_not_know() {
+        for line in ["joins", "--rounds", "--rounds 0", "--contenders row,"] {
+            assert!(parse(line).is_err(), "{line}");
+        }
+    }
+}

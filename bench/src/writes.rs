@@ -1,0 +1,162 @@
+//! What keeping a summary costs a writer.
+
+use std::fs;
+
+use crate::contender::Contender::{self, Thing};
+use crate::grouping::Grouping;
+use crate::options::Options;
+use crate::server::{Database, Server};
+use crate::{Result, pgbench, rounds, sql};
+
+pub struct Workload {
+    pub name: &'static str,
+    grouping: Grouping,
+    sql: &'static str,
+    pub driver: Driver,
+    rounds: usize,
+    /// The ratio to the best trigger that each of asql's contenders must reach.
+    pub targets: &'static [(Contender, f64)],
+}
+
+#[derive(Clone, Copy)]
+pub enum Driver {
+    /// `sql` makes a procedure that does this many transactions or rows. Judged by added cost.
+    Procedure { units: u32 },
+    /// `sql` is a script for 16 clients that commit durably. Judged by throughput.
+    Pgbench,
+}
+
+pub const WORKLOADS: &[Workload] = &[
+    Workload {
+        name: "one-row",
+        grouping: Grouping::Order,
+        sql: sql!("workloads/one_row"),
+        driver: Driver::Procedure { units: 8000 },
+        rounds: 9,
+        targets: &[(Thing, 0.7)],
+    },
+    Workload {
+        name: "ten-lines",
+        grouping: Grouping::Order,
+        sql: sql!("workloads/ten_lines"),
+        driver: Driver::Procedure { units: 2000 },
+        rounds: 9,
+        targets: &[(Thing, 0.25)],
+    },
+    Workload {
+        name: "join",
+        grouping: Grouping::Salesman,
+        sql: sql!("workloads/one_row"),
+        driver: Driver::Procedure { units: 8000 },
+        rounds: 9,
+        targets: &[(Thing, 0.8)],
+    },
+    Workload {
+        name: "bulk-insert",
+        grouping: Grouping::Order,
+        sql: sql!("workloads/bulk_insert"),
+        driver: Driver::Procedure { units: 200_000 },
+        rounds: 5,
+        targets: &[(Thing, 0.7)],
+    },
+    Workload {
+        name: "bulk-update",
+        grouping: Grouping::Order,
+        sql: sql!("workloads/bulk_update"),
+        driver: Driver::Procedure { units: 100_000 },
+        rounds: 5,
+        targets: &[(Thing, 0.7)],
+    },
+    Workload {
+        name: "hot-key-16",
+        grouping: Grouping::Warehouse,
+        sql: sql!("workloads/hot_key"),
+        driver: Driver::Pgbench,
+        rounds: 4,
+        targets: &[(Thing, 2.0)],
+    },
+    Workload {
+        name: "hot-key-app-16",
+        grouping: Grouping::Warehouse,
+        sql: sql!("workloads/hot_key_app"),
+        driver: Driver::Pgbench,
+        rounds: 4,
+        targets: &[(Thing, 1.8)],
+    },
+];
+
+/// Each contender's median, in microseconds per transaction or row.
+pub type Times = Vec<(Contender, f64)>;
+
+struct Entrant {
+    contender: Contender,
+    db: Database,
+    full_recomputes: Option<i64>,
+}
+
+impl Workload {
+    pub fn run(&self, server: &Server, options: &Options) -> Result<Times> {
+        let mut entrants = Vec::new();
+        for &contender in &options.contenders {
+            entrants.push(self.enter(server, contender)?);
+        }
+        entrants[0].db.execute("CHECKPOINT")?;
+
+        let rounds = options.rounds.unwrap_or(self.rounds);
+        let medians = rounds::medians(self.name, rounds, &mut entrants, |entrant, round| {
+            self.sample(server, &mut entrant.db, round)
+        })?;
+        let times: Times = options.contenders.iter().copied().zip(medians).collect();
+
+        for entrant in &mut entrants {
+            self.check(entrant)?;
+        }
+        Ok(times)
+    }
+
+    fn enter(&self, server: &Server, contender: Contender) -> Result<Entrant> {
+        let mut db = server.database(contender.name(), contender.needs_asql())?;
+        db.execute(&contender.create_sql(self.grouping))?;
+        if let Driver::Procedure { .. } = self.driver {
+            db.execute(&server.sized(self.sql))?;
+        }
+        db.execute("ANALYZE")?;
+        let full_recomputes = (contender == Thing).then(|| db.full_recomputes());
+        Ok(Entrant {
+            contender,
+            full_recomputes: full_recomputes.transpose()?,
+            db,
+        })
+    }
+
+    fn sample(&self, server: &Server, db: &mut Database, round: usize) -> Result<f64> {
+        // No sample inherits the dead rows of the last.
+        db.execute("VACUUM")?;
+        let warm_up = round == 0;
+        match self.driver {
+            Driver::Procedure { units } => {
+                db.time_workload(if warm_up { units.min(20_000) } else { units }, round)
+            }
+            Driver::Pgbench => {
+                let script = server.cluster.dir().join("script.sql");
+                fs::write(&script, server.sized(self.sql))?;
+                let file = format!("--file={}", script.display());
+                let args = ["--client=16", "--jobs=2", "--protocol=prepared", &file];
+                pgbench::time(&server.cluster, db.name, if warm_up { 1 } else { 2 }, &args)
+            }
+        }
+    }
+
+    fn check(&self, entrant: &mut Entrant) -> Result<()> {
+        if entrant.contender != Contender::NoSummary {
+            entrant.db.check_summary(self.grouping)?;
+        }
+        if let Some(before) = entrant.full_recomputes {
+            let added = entrant.db.full_recomputes()? - before;
+            if added > 0 {
+                return Err(format!("the Thing was recomputed whole {added} times").into());
+            }
+        }
+        Ok(())
+    }
+}
