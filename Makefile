@@ -1,0 +1,50 @@
+# Each target first sets up whatever it needs. Only `install` writes to an existing PostgreSQL.
+#
+#   PG_CONFIG=path   the PostgreSQL to build for
+#   FILTER=text      run only the tests whose names contain it
+#   PROFILE=release  an optimized build, for demo, psql and test-server
+#   ARGS='...'       passed to the benchmark (try --help), to psql, or to the test binaries
+
+export PG_CONFIG PROFILE
+
+.PHONY: help demo psql test lint test-unit test-pg test-server test-tools test-demo bench install clean
+# The parts of `test` install different builds into one directory.
+.NOTPARALLEL:
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: ## a narrated example on a throwaway cluster, then psql
+	@scripts/scratch examples/demo/run
+
+psql: ## psql on an empty throwaway cluster that has the extension
+	@scripts/scratch scripts/psql $(ARGS)
+
+test: lint test-pg test-server test-tools test-demo ## everything that CI runs
+
+lint: ## rustfmt, clippy and shellcheck
+	@scripts/lint
+
+test-unit: ## only the plain Rust tests, which need no server
+	@scripts/test unit $(FILTER) $(ARGS)
+
+test-pg: ## the plain Rust tests and those that run inside a backend
+	@scripts/test pg $(FILTER)
+
+test-server: ## the tests with several connections to a real server
+	@scripts/test server $(FILTER) $(ARGS)
+
+test-tools: ## the tests of the throwaway cluster and of the benchmark
+	@scripts/test tools $(FILTER) $(ARGS)
+
+test-demo: ## the demo, without a terminal
+	@scripts/scratch examples/demo/run </dev/null
+
+bench: ## a release build beside hand-written triggers
+	@scripts/bench $(ARGS)
+
+install: ## install a release build into the PostgreSQL of PG_CONFIG
+	@scripts/install
+
+clean: ## remove the builds and the private copy of PostgreSQL
+	@scripts/clean
