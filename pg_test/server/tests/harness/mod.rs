@@ -1,0 +1,30 @@
+//! What the tests are written in: databases, connections, errors, Things and their oracle.
+
+mod conn;
+mod db;
+mod failure;
+mod gate;
+pub mod shop;
+mod thing;
+
+use std::time::{Duration, Instant};
+
+pub use conn::Conn;
+pub use db::{Db, Server, output_of};
+pub use failure::{Failure, sqlstate};
+pub use gate::Gate;
+pub use thing::Thing;
+
+pub const ISOLATION_LEVELS: [&str; 3] = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"];
+
+pub const NO_ROWS: [&str; 0] = [];
+
+/// Polls until `condition` holds. The deadline only turns a hang into a failure.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}

@@ -1,0 +1,217 @@
+//! `INTO`: the result as a real table.
+
+use crate::harness::shop::{LINE_WRITES, TOTALS};
+use crate::harness::{Db, ISOLATION_LEVELS, NO_ROWS, Thing, shop, sqlstate};
+
+/// The Thing `totals`, and its table `kept`.
+fn kept(db: &Db) -> (Thing, Thing) {
+    let totals = db.thing("totals", "KEY orderno INTO kept", TOTALS);
+    let table = totals.read_from("kept");
+    (totals, table)
+}
+
+#[test]
+fn the_table_follows_under_every_strategy() {
+    let db = Db::shop();
+    let duplicates = "SELECT orderno, count(*) FROM lines GROUP BY orderno, item";
+    for (key, query) in [
+        ("orderno", TOTALS),
+        ("salesman", shop::SALES),
+        ("orderno", shop::VARIETY),
+        ("orderno", shop::SHARES),
+        ("orderno", duplicates),
+    ] {
+        let thing = db.thing("t", &format!("KEY {key} INTO kept"), query);
+        assert_eq!(
+            db.row("SELECT relkind FROM pg_class WHERE relname = 'kept'"),
+            "r"
+        );
+        for write in LINE_WRITES
+            .iter()
+            .chain(&["UPDATE lines SET orderno = NULL WHERE qty > 8"])
+        {
+            db.run(write);
+            db.assert_exact(&thing.read_from("kept"));
+        }
+        db.assert_current(&thing);
+        db.run("DROP THING t");
+        db.fails("TABLE kept").with_code(sqlstate::UNDEFINED_TABLE);
+    }
+}
+
+#[test]
+fn into_may_name_the_thing_itself() {
+    let db = Db::shop();
+    let before = db.footprint();
+    let totals = db.thing("totals", "KEY orderno INTO public.totals", TOTALS);
+    db.run("CREATE INDEX ON totals (qty)");
+    db.assert_incremental(&totals, || db.assert_alive(&totals));
+    assert_eq!(db.pick(&["qty"], "SHOW THING totals KEYS ('4')"), ["9"]);
+    db.fails("DELETE FROM totals").naming("totals");
+    db.run("DROP THING totals");
+    assert_eq!(db.footprint(), before);
+}
+
+#[test]
+fn an_existing_table_is_never_taken_over() {
+    let db = Db::shop();
+    kept(&db);
+    for table in ["orders", "lines", "kept"] {
+        db.fails(&format!(
+            "CREATE THING t KEY orderno INTO {table} AS {TOTALS}"
+        ))
+        .as_refusal()
+        .naming(table);
+    }
+    assert_eq!(db.number("SELECT count(*) FROM orders"), 5);
+}
+
+#[test]
+fn changes_to_the_table_are_refused_naming_the_thing() {
+    let db = Db::shop();
+    let (totals, table) = kept(&db);
+    db.run(
+        "CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'",
+    );
+    for sql in [
+        "INSERT INTO kept VALUES (9, 9, 9)",
+        "UPDATE kept SET qty = 0",
+        "DELETE FROM kept",
+        "MERGE INTO kept USING orders o ON o.orderno = kept.orderno WHEN MATCHED THEN DELETE",
+        "TRUNCATE kept",
+        "CREATE TRIGGER t BEFORE UPDATE ON kept FOR EACH ROW EXECUTE FUNCTION nothing()",
+        "ALTER TABLE kept ADD CHECK (qty < 1000)",
+        "ALTER TABLE kept ADD UNIQUE (line_count)",
+        "CREATE UNIQUE INDEX ON kept (line_count)",
+        "ALTER TABLE kept ALTER qty SET NOT NULL",
+        "ALTER TABLE kept ADD FOREIGN KEY (orderno) REFERENCES orders",
+        "ALTER TABLE kept DROP qty",
+        "ALTER TABLE kept ALTER qty TYPE text",
+        "ALTER TABLE kept SET UNLOGGED",
+        "DROP TABLE kept",
+    ] {
+        db.fails(sql).naming("totals");
+    }
+    db.assert_alive(&totals);
+    db.assert_exact(&table);
+}
+
+#[test]
+fn users_indexes_are_kept_up() {
+    let db = Db::shop();
+    let (totals, table) = kept(&db);
+    db.run(
+        "CREATE EXTENSION amcheck;
+         CREATE INDEX by_qty ON kept (qty);
+         CREATE INDEX by_mean ON kept ((qty / line_count)) WHERE line_count > 1",
+    );
+    for rebuild in ["SELECT", "REFRESH THING totals", "VACUUM FULL kept"] {
+        db.run(rebuild);
+        db.assert_alive(&totals);
+        db.run("SELECT bt_index_check('by_qty', true), bt_index_check('by_mean', true)");
+    }
+    db.run("SET enable_seqscan = off");
+    for filter in ["qty > 0", "line_count > 1 AND qty / line_count > 0"] {
+        assert_eq!(db.rows(&table.differences(filter)), NO_ROWS);
+    }
+}
+
+#[test]
+fn a_policy_narrows_what_readers_see_but_not_what_is_kept() {
+    let db = Db::shop();
+    let (totals, table) = kept(&db);
+    db.run(
+        "GRANT SELECT ON kept TO bob;
+         ALTER TABLE kept ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY own ON kept TO bob USING (orderno = 3)",
+    );
+    db.assert_alive(&totals);
+    db.assert_exact(&table);
+    let bob = db.connect_as("bob");
+    assert_eq!(bob.rows("TABLE kept"), ["3|4|21"]);
+    bob.fails("TABLE totals")
+        .with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
+}
+
+#[test]
+fn replacing_the_thing_keeps_the_tables_grants() {
+    let db = Db::shop();
+    kept(&db);
+    db.run("GRANT SELECT ON kept TO bob");
+    let query = TOTALS.replace("sum(qty)", "sum(qty * 2)");
+    db.run(&format!(
+        "CREATE OR REPLACE THING totals KEY orderno INTO kept AS {query}"
+    ));
+    assert_eq!(
+        db.connect_as("bob")
+            .row("SELECT qty FROM kept WHERE orderno = 3"),
+        "24"
+    );
+}
+
+#[test]
+fn a_transaction_reads_its_own_writes_in_the_table() {
+    let db = Db::shop();
+    let (totals, table) = kept(&db);
+    let both = [table, totals.clone()];
+    for level in ISOLATION_LEVELS {
+        db.begin(level);
+        for step in [
+            LINE_WRITES[0],
+            "SAVEPOINT s",
+            LINE_WRITES[1],
+            "ROLLBACK TO s",
+            LINE_WRITES[2],
+        ] {
+            db.run(step);
+            db.assert_exact(&both);
+        }
+        db.run("COMMIT");
+        db.assert_exact(&both);
+    }
+    db.assert_current(&totals);
+}
+
+#[test]
+fn a_read_inside_a_savepoint_that_rolls_back_loses_no_earlier_write() {
+    let db = Db::shop();
+    let (totals, table) = kept(&db);
+    db.run("BEGIN; UPDATE lines SET qty = qty + 1; SAVEPOINT s; TABLE kept; ROLLBACK TO s; COMMIT");
+    db.assert_current(&totals);
+    db.assert_exact(&table);
+}
+
+#[test]
+fn a_prepared_read_of_the_table_sees_own_writes() {
+    let db = Db::shop();
+    kept(&db);
+    db.run("CREATE VIEW v AS TABLE kept; PREPARE q AS SELECT qty FROM v WHERE orderno = 2");
+    assert_eq!(db.row("EXECUTE q"), "5");
+    db.run("BEGIN; UPDATE lines SET qty = 6 WHERE orderno = 2");
+    assert_eq!(db.row("EXECUTE q"), "6");
+    db.run("UPDATE lines SET qty = 7 WHERE orderno = 2");
+    let mut copied = String::new();
+    let mut client = db.client();
+    let mut copy = client
+        .copy_out("COPY kept (orderno, qty) TO STDOUT")
+        .unwrap();
+    std::io::Read::read_to_string(&mut copy, &mut copied).unwrap();
+    assert!(copied.lines().any(|line| line == "2\t7"), "{copied}");
+}
+
+#[test]
+fn an_old_snapshot_reads_the_table_exactly_or_fails_to_serialize() {
+    let db = Db::shop();
+    let (totals, table) = kept(&db);
+    let old = db.connect();
+    old.begin_with_snapshot("REPEATABLE READ");
+    db.run("INSERT INTO lines (orderno) VALUES (1)");
+    old.run("INSERT INTO lines (orderno) VALUES (1)");
+    match old.try_rows(&table.differences("true")) {
+        Ok(differences) => assert_eq!(differences, NO_ROWS),
+        Err(failure) => _ = failure.with_code(sqlstate::SERIALIZATION_FAILURE),
+    }
+    old.run("COMMIT");
+    db.assert_current(&totals);
+    db.assert_exact(&table);
+}

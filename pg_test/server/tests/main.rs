@@ -1,0 +1,41 @@
+//! Black-box tests of the installed extension, against a real server.
+//!
+//! The oracle for a Thing is its own query. A Thing that is not active answers by running that
+//! query, and so is always right: tests also show that the stored result gave the answer.
+//!
+//! A race names its interleaving and waits on the server's own view of who is blocked.
+//!
+//! ```text
+//! cargo test -p asql-server-tests                       everything
+//! cargo test -p asql-server-tests races::               one topic
+//! cargo test -p asql-server-tests -- --ignored          the full-size bulk test
+//! ASQL_SEED=17 cargo test -p asql-server-tests property::one_writer
+//! ASQL_CASES=1000 cargo test -p asql-server-tests property::
+//! ```
+
+mod harness;
+
+mod bulk;
+mod chains;
+mod clock;
+mod crash;
+mod ddl;
+mod inspect;
+mod into;
+mod lifecycle;
+mod lookups;
+mod own_writes;
+mod partitions;
+mod pgbench;
+mod property;
+mod races;
+mod restore;
+mod rights;
+mod rules;
+mod settings;
+mod shapes;
+mod spec;
+mod syntax;
+mod unnoticed;
+mod values;
+mod writes;

@@ -1,0 +1,180 @@
+//! Generates tables, their first rows, views and Things.
+
+use fastrand::Rng;
+
+use super::query::{Expr, Generator, Relation, Type};
+use super::{chance, pick};
+use crate::harness::Thing;
+
+/// Every table has these columns, after `id` and `lane`.
+pub const COLUMNS: [(&str, Type); 6] = [
+    ("a", Type::Int),
+    ("b", Type::Int),
+    ("c", Type::Int),
+    ("n", Type::Numeric),
+    ("s", Type::Text),
+    ("f", Type::Bool),
+];
+
+/// Each row belongs to a lane, and each lane to one writer, so that writers never meet on a row.
+pub const LANES: usize = 4;
+
+const USER_AGGREGATE: &str = "\
+CREATE FUNCTION add_square(total numeric, x numeric) RETURNS numeric
+  IMMUTABLE STRICT LANGUAGE sql RETURN total + x * x;
+CREATE AGGREGATE sum_of_squares(numeric) (SFUNC = add_square, STYPE = numeric, INITCOND = '0')";
+
+/// A Thing or an `INTO` table, to be compared with its query.
+pub struct Oracle {
+    pub thing: Thing,
+    pub key_type: Type,
+    pub is_table: bool,
+    pub is_delta: bool,
+    /// Checking it reads an `INTO` table, which takes locks in a transaction that has written.
+    pub reaches_into: bool,
+}
+
+#[derive(Default)]
+pub struct Schema {
+    pub statements: Vec<String>,
+    pub tables: Vec<String>,
+    pub oracles: Vec<Oracle>,
+    relations: Vec<Relation>,
+}
+
+impl Schema {
+    pub fn generate(rng: &mut Rng) -> Schema {
+        let mut schema = Schema::default();
+        schema.statements.push(USER_AGGREGATE.to_owned());
+        for number in 0..rng.usize(2..=4) {
+            schema.add_table(rng, format!("t{number}"));
+        }
+        if chance(rng, 30) {
+            schema.add_plain_view(rng);
+        }
+        if chance(rng, 20) {
+            let query = Generator::new(rng, &schema.relations, false).thing();
+            let create = format!("CREATE VIEW grouped AS {}", query.sql);
+            schema.statements.push(create);
+            schema.offer("grouped", query);
+        }
+        for number in 0..rng.usize(3..=5) {
+            schema.add_thing(rng, &format!("thing{number}"));
+        }
+        schema
+    }
+
+    fn add_table(&mut self, rng: &mut Rng, name: String) {
+        let is_partitioned = chance(rng, 15);
+        let has_key = !is_partitioned && chance(rng, 70);
+        let key = if has_key { " PRIMARY KEY" } else { "" };
+        let wide = pick(rng, &["int", "bigint", "smallint"]);
+        let mut create = format!(
+            "CREATE TABLE {name} (id int{key}, lane int, a int, b int, c {wide}, n numeric, s text, f bool)"
+        );
+        if is_partitioned {
+            create += &format!(
+                " PARTITION BY LIST (a);
+CREATE TABLE {name}_low PARTITION OF {name} FOR VALUES IN (0, 1);
+CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
+            );
+        }
+        self.statements.push(create);
+        for column in ["a", "b"] {
+            if chance(rng, 40) {
+                let index = format!("CREATE INDEX ON {name} ({column})");
+                self.statements.push(index);
+            }
+        }
+        if chance(rng, 90) {
+            let rows: Vec<String> = (0..rng.usize(4..=10))
+                .map(|id| row(rng, id, id % LANES))
+                .collect();
+            let insert = format!("INSERT INTO {name} VALUES {}", rows.join(", "));
+            self.statements.push(insert);
+        }
+        if chance(rng, 50) {
+            self.statements.push(format!("ANALYZE {name}"));
+        }
+        let columns = COLUMNS.iter().chain(&[("id", Type::Int)]);
+        self.relations.push(Relation {
+            sql: name.clone(),
+            columns: columns.map(|&(name, ty)| Expr::new(name, ty)).collect(),
+            has_key,
+            is_plain: true,
+            reaches_into: false,
+        });
+        self.tables.push(name);
+    }
+
+    fn add_plain_view(&mut self, rng: &mut Rng) {
+        let table = pick(rng, &self.relations).clone();
+        self.statements.push(format!(
+            "CREATE VIEW filtered AS SELECT id, b AS a, a AS b, c + 1 AS c, n, s, f FROM {} WHERE c IS DISTINCT FROM 2",
+            table.sql
+        ));
+        self.offer("filtered", table);
+    }
+
+    fn add_thing(&mut self, rng: &mut Rng, name: &str) {
+        let is_delta = chance(rng, 35);
+        let query = Generator::new(rng, &self.relations, is_delta).thing();
+        let table = chance(rng, 15).then(|| format!("{name}_table"));
+        let into = table.as_ref().map(|table| format!(" INTO {table}"));
+        self.statements.push(format!(
+            "CREATE THING {name} KEY k{} AS {}",
+            into.unwrap_or_default(),
+            query.sql
+        ));
+        let readable = [(name, false)].into_iter();
+        for (name, is_table) in readable.chain(table.as_deref().map(|table| (table, true))) {
+            let reaches_into = query.reaches_into || is_table;
+            self.oracles.push(Oracle {
+                thing: Thing::new(name, &query.sql),
+                key_type: query.columns[0].ty,
+                is_table,
+                is_delta,
+                reaches_into,
+            });
+            if chance(rng, 40) {
+                let query = query.clone();
+                self.offer(
+                    name,
+                    Relation {
+                        reaches_into,
+                        ..query
+                    },
+                );
+            }
+        }
+    }
+
+    /// Lets later queries read `relation` under `name`.
+    fn offer(&mut self, name: &str, relation: Relation) {
+        if relation.columns[0].ty == Type::Int {
+            self.relations.push(Relation {
+                sql: name.to_owned(),
+                has_key: false,
+                ..relation
+            });
+        }
+    }
+}
+
+/// Domains are tiny, so that rows keep meeting in joins and groups keep emptying.
+pub fn value(rng: &mut Rng, ty: Type) -> &'static str {
+    let domain: &[&str] = match ty {
+        _ if chance(rng, 15) => &["NULL"],
+        Type::Int => &["0", "1", "2", "3"],
+        Type::Numeric => &["0.5", "1", "2.25", "-1.125"],
+        Type::Text => &["'p'", "'q'", "'r'", "''"],
+        Type::Bool => &["true", "false"],
+        Type::Opaque => unreachable!("no table or key has such a column"),
+    };
+    domain[rng.usize(..domain.len())]
+}
+
+pub fn row(rng: &mut Rng, id: usize, lane: usize) -> String {
+    let values = COLUMNS.map(|(_, ty)| value(rng, ty));
+    format!("({id}, {lane}, {})", values.join(", "))
+}

@@ -1,0 +1,156 @@
+//! Dump and restore need no script.
+
+use crate::harness::shop::{LINE_WRITES, TOTALS};
+use crate::harness::{Db, NO_ROWS, Server, Thing, output_of, sqlstate};
+
+/// A shop with every kind of Thing, one of them Alice's, after some writes.
+struct Original {
+    db: Db,
+    things: Vec<Thing>,
+}
+
+impl Original {
+    fn new() -> Original {
+        let db = Db::shop();
+        db.run(
+            "CREATE TABLE events (at timestamptz) PARTITION BY RANGE (at);
+             CREATE TABLE all_events PARTITION OF events DEFAULT;
+             INSERT INTO events VALUES ('2024-03-01 23:30+00');
+             GRANT CREATE ON SCHEMA public TO alice; GRANT SELECT, TRIGGER ON lines TO alice",
+        );
+        let by_primary_key = "SELECT o.orderno, o.salesman, sum(l.qty)
+            FROM orders o JOIN lines l USING (orderno) GROUP BY o.orderno";
+        let by_size = |source| format!("SELECT line_count, count(*) FROM {source} GROUP BY 1");
+        let days = "SELECT at::date AS day, count(*) FROM events GROUP BY 1";
+        db.thing("days", "KEY day TIME ZONE 'Asia/Tokyo'", days);
+        let mut things = db.one_of_each().to_vec();
+        things.extend([
+            Thing::new(
+                "days",
+                &days.replace("at::", "timezone('Asia/Tokyo', at)::"),
+            ),
+            db.connect_as("alice").thing("hers", "KEY orderno", TOTALS),
+            db.thing("with_table", "KEY orderno INTO kept", TOTALS),
+            db.thing("itself", "KEY orderno INTO itself", TOTALS),
+            db.thing("by_primary_key", "KEY orderno", by_primary_key),
+            // These sort before what they read.
+            db.thing("above_a_thing", "KEY line_count", &by_size("totals")),
+            db.thing("above_a_table", "KEY line_count", &by_size("kept")),
+        ]);
+        db.run("GRANT SELECT ON totals TO bob; CREATE INDEX kept_by_qty ON kept (qty)");
+        db.run(&LINE_WRITES.join(";"));
+        Original { db, things }
+    }
+
+    fn dump(&self, options: &[&str]) -> String {
+        output_of(self.db.command("pg_dump").args(options), "")
+    }
+
+    fn restore_plain(&self, options: &[&str]) -> Db {
+        let copy = Server::shared().database_without_extension();
+        copy.psql(&self.dump(options));
+        copy
+    }
+
+    fn restore_archive(&self, options: &[&str]) -> Db {
+        let copy = Server::shared().database_without_extension();
+        let archive = copy.server.dir().join(&copy.name);
+        let archive = archive.to_str().unwrap();
+        self.dump(&[
+            "--format=directory",
+            "--jobs=2",
+            "--no-sync",
+            "--file",
+            archive,
+        ]);
+        let mut restore = copy.command("pg_restore");
+        restore.args(["--exit-on-error", "--dbname", &copy.name]);
+        output_of(restore.args(options).arg(archive), "");
+        copy
+    }
+
+    fn assert_works_in(&self, copy: &Db) {
+        assert_eq!(copy.things(), self.db.things());
+        copy.assert_alive(&self.things);
+        copy.assert_follows(
+            &self.things,
+            &["INSERT INTO events VALUES ('2024-03-01 22:00+00')"],
+        );
+        copy.assert_exact(&Thing::new("kept", TOTALS));
+        copy.fails("DELETE FROM kept").naming("with_table");
+        assert!(copy.holds("to_regclass('kept_by_qty') IS NOT NULL"));
+        assert!(copy.holds("has_table_privilege('bob', 'totals', 'SELECT')"));
+    }
+}
+
+#[test]
+fn plain() {
+    let original = Original::new();
+    let copy = original.restore_plain(&[]);
+    original.assert_works_in(&copy);
+    let definitions = "SELECT definition FROM asql.things ORDER BY thing";
+    assert_eq!(copy.rows(definitions), original.db.rows(definitions));
+    copy.connect_as("alice").run("REFRESH THING hers");
+}
+
+#[test]
+fn plain_with_inserts_and_without_owners() {
+    let original = Original::new();
+    original.assert_works_in(&original.restore_plain(&["--inserts", "--no-owner"]));
+}
+
+#[test]
+fn parallel() {
+    let original = Original::new();
+    original.assert_works_in(&original.restore_archive(&["--jobs=4"]));
+}
+
+#[test]
+fn in_a_single_transaction() {
+    let original = Original::new();
+    original.assert_works_in(&original.restore_archive(&["--single-transaction"]));
+}
+
+#[test]
+fn over_itself_with_clean() {
+    let original = Original::new();
+    original
+        .db
+        .psql(&original.dump(&["--clean", "--if-exists"]));
+    original.assert_works_in(&original.db);
+}
+
+#[test]
+fn schema_only() {
+    let original = Original::new();
+    let copy = original.restore_plain(&["--schema-only"]);
+    assert_eq!(copy.rows("TABLE totals"), NO_ROWS);
+    original.assert_works_in(&copy);
+}
+
+#[test]
+fn data_only_does_not_double_anything() {
+    let original = Original::new();
+    for options in [&["--data-only"][..], &["--data-only", "--disable-triggers"]] {
+        let copy = original.restore_plain(&["--schema-only"]);
+        copy.psql(&original.dump(options));
+        let read = "TABLE totals ORDER BY 1; TABLE kept ORDER BY 1";
+        assert_eq!(copy.rows(read), original.db.rows(read));
+        original.assert_works_in(&copy);
+    }
+}
+
+#[test]
+fn restored_things_hold_their_sources_and_drop_cleanly() {
+    let original = Original::new();
+    let copy = original.restore_plain(&[]);
+    copy.fails("DROP TABLE events")
+        .with_code(sqlstate::DEPENDENT_OBJECTS)
+        .naming("days");
+    for db in [&original.db, &copy] {
+        for thing in &original.things {
+            db.run(&format!("DROP THING IF EXISTS {} CASCADE", thing.name));
+        }
+    }
+    assert_eq!(copy.footprint(), original.db.footprint());
+}
