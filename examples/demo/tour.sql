@@ -8,12 +8,12 @@ CREATE TABLE lines (
     picked int NOT NULL DEFAULT 0
 );
 INSERT INTO lines (orderno, qty) SELECT 1 + n / 5, 1 + n % 7 FROM generate_series(0, 4999) AS n;
-\echo
+--
 -- A Thing is a GROUP BY whose result is stored and kept current.
 CREATE THING order_totals KEY orderno READS lines
   AS SELECT orderno, COUNT(*) AS line_count, SUM(qty) AS qty, SUM(picked) AS picked
      FROM lines GROUP BY orderno;
-\echo
+--
 -- Read it like a table. The query does not run.
 SELECT * FROM order_totals WHERE orderno <= 3 ORDER BY orderno;
 
@@ -27,6 +27,6 @@ BEGIN;
 DELETE FROM lines WHERE orderno = 3;
 SELECT * FROM order_totals WHERE orderno <= 3 ORDER BY orderno;
 ROLLBACK;
-\echo
+--
 -- Each row knows when it last changed, and why.
 SHOW THING order_totals KEYS ('1', '2', '3');
