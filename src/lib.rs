@@ -1,3 +1,47 @@
-//! asql: always-current GROUP BY results for PostgreSQL.
+//! asql: always-current GROUP BY results for PostgreSQL. `docs/architecture.md` is the map.
+
+pub mod aggregate;
+mod api;
+mod capture;
+mod catalog;
+mod pg;
+pub mod syntax;
+mod things;
+
+use pg::error::{Code, Error, guard};
 
 pgrx::pg_module_magic!(name, version);
+pgrx::extension_sql_file!("../sql/schema.sql", bootstrap);
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn _PG_init() {
+    guard(|| {
+        if !pg::settings::is_preloading() {
+            let error = Error::new(
+                Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                "asql must be loaded through shared_preload_libraries",
+            );
+            error.with_hint("Add asql to shared_preload_libraries in postgresql.conf, and restart the server.").raise();
+        }
+        pg::error::init();
+        pg::inval::init();
+        pg::shared::init();
+        pg::catalog::register_label_provider();
+        things::define_settings();
+        api::install();
+    });
+}
+
+#[cfg(any(test, feature = "pg_test"))]
+#[path = "../pg_test/backend.rs"]
+mod backend_tests;
+
+/// How `cargo pgrx test` sets up its server.
+#[cfg(test)]
+pub mod pg_test {
+    pub fn setup(_options: Vec<&str>) {}
+
+    pub fn postgresql_conf_options() -> Vec<&'static str> {
+        vec!["shared_preload_libraries = 'asql'"]
+    }
+}

@@ -13,13 +13,8 @@ pub enum Contender {
 }
 
 impl Contender {
-    pub const ALL: [Contender; 5] = [
-        Contender::NoSummary,
-        Contender::Row,
-        Contender::Deferred,
-        Contender::Statement,
-        Contender::Thing,
-    ];
+    pub const ALL: [Contender; 5] =
+        [Contender::NoSummary, Contender::Row, Contender::Deferred, Contender::Statement, Contender::Thing];
 
     /// As on the command line.
     pub fn name(self) -> &'static str {
@@ -43,10 +38,7 @@ impl Contender {
     }
 
     pub fn is_trigger(self) -> bool {
-        matches!(
-            self,
-            Contender::Row | Contender::Deferred | Contender::Statement
-        )
+        matches!(self, Contender::Row | Contender::Deferred | Contender::Statement)
     }
 
     pub fn needs_asql(self) -> bool {
@@ -88,8 +80,7 @@ mod tests {
                     let checked = db.check_summary(grouping);
                     assert!(checked.is_ok(), "{grouping:?}, {change}: {checked:?}");
                 }
-                db.execute("INSERT INTO summary VALUES (1, 1, 1, 1)")
-                    .unwrap();
+                db.execute("INSERT INTO summary VALUES (1, 1, 1, 1)").unwrap();
                 assert!(db.check_summary(grouping).is_err());
             }
         }

@@ -13,11 +13,7 @@ pub struct Options {
 
 impl Options {
     pub fn parse(args: Vec<String>) -> Result<Options> {
-        let mut options = Options {
-            workloads: Vec::new(),
-            contenders: Contender::ALL.to_vec(),
-            rounds: None,
-        };
+        let mut options = Options { workloads: Vec::new(), contenders: Contender::ALL.to_vec(), rounds: None };
         let mut args = args.into_iter();
         while let Some(arg) = args.next() {
             let mut value = || args.next().ok_or(format!("{arg} needs a value"));

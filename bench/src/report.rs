@@ -54,14 +54,7 @@ fn judge(workload: &Workload, times: &Times, subject: Contender) -> Option<[Stri
 }
 
 pub fn rest(results: &[(&Measure, Vec<f64>)]) -> String {
-    let heading = [
-        "Measure",
-        "Rival",
-        "Rival, µs",
-        "asql, µs",
-        "Ratio",
-        "Target",
-    ];
+    let heading = ["Measure", "Rival", "Rival, µs", "asql, µs", "Ratio", "Target"];
     let mut rows = vec![heading.map(String::from).to_vec()];
     for (measure, times) in results {
         let mut row = vec![measure.name.to_owned(), measure.rival.to_owned()];
@@ -116,12 +109,7 @@ mod tests {
 
     #[test]
     fn compares_with_the_best_trigger() {
-        let times = vec![
-            (NoSummary, 20.0),
-            (Row, 90.0),
-            (Deferred, 40.0),
-            (Thing, 30.0),
-        ];
+        let times = vec![(NoSummary, 20.0), (Row, 90.0), (Deferred, 40.0), (Thing, 30.0)];
         let added_cost = judged("one-row", &times).unwrap();
         assert_eq!(added_cost, ["0.50× added cost", "0.7×, met"]);
         let throughput = judged("hot-key-16", &times).unwrap();

@@ -18,24 +18,9 @@ pub struct Measure {
 }
 
 pub const MEASURES: &[Measure] = &[
-    Measure {
-        name: "read-key",
-        rival: "a summary table's primary key",
-        target: 1.2,
-        run: read_key,
-    },
-    Measure {
-        name: "build",
-        rival: "`GROUP BY` into an indexed table",
-        target: 1.5,
-        run: build,
-    },
-    Measure {
-        name: "unused",
-        rival: "read-only pgbench without asql",
-        target: 1.02,
-        run: unused,
-    },
+    Measure { name: "read-key", rival: "a summary table's primary key", target: 1.2, run: read_key },
+    Measure { name: "build", rival: "`GROUP BY` into an indexed table", target: 1.5, run: build },
+    Measure { name: "unused", rival: "read-only pgbench without asql", target: 1.02, run: unused },
 ];
 
 /// A database, and how to make and drop its summary by order.
@@ -62,9 +47,7 @@ fn summaries(server: &Server, options: &Options) -> Result<Vec<Summary>> {
 }
 
 fn check(summaries: &mut [Summary]) -> Result<()> {
-    summaries
-        .iter_mut()
-        .try_for_each(|summary| summary.db.check_summary(Grouping::Order))
+    summaries.iter_mut().try_for_each(|summary| summary.db.check_summary(Grouping::Order))
 }
 
 fn read_key(server: &Server, options: &Options) -> Result<Vec<f64>> {
@@ -75,9 +58,8 @@ fn read_key(server: &Server, options: &Options) -> Result<Vec<f64>> {
         db.execute("VACUUM ANALYZE")?;
     }
     let rounds = options.rounds.unwrap_or(9);
-    let medians = rounds::medians("read-key", rounds, &mut summaries, |summary, round| {
-        summary.db.time_workload(40_000, round)
-    })?;
+    let medians =
+        rounds::medians("read-key", rounds, &mut summaries, |summary, round| summary.db.time_workload(40_000, round))?;
     check(&mut summaries)?;
     Ok(medians)
 }
@@ -107,10 +89,5 @@ fn unused(_: &Server, options: &Options) -> Result<Vec<f64>> {
     }
     let args = ["--select-only", "--protocol=simple", "--client=4"];
     let sample = |cluster: &mut Cluster, _| pgbench::time(cluster, "postgres", 1, &args);
-    rounds::medians(
-        "unused",
-        options.rounds.unwrap_or(15),
-        &mut clusters,
-        sample,
-    )
+    rounds::medians("unused", options.rounds.unwrap_or(15), &mut clusters, sample)
 }

@@ -33,10 +33,7 @@ pub struct Server {
 impl Server {
     /// Starts a server and loads the template that every database is copied from.
     pub fn start(lines: u32, preload_asql: bool) -> Result<Server> {
-        let server = Server {
-            cluster: start_cluster(preload_asql),
-            lines,
-        };
+        let server = Server { cluster: start_cluster(preload_asql), lines };
         let mut admin = server.cluster.connect("postgres");
         admin.batch_execute("CREATE DATABASE seed")?;
         let mut seed = server.cluster.connect("seed");
@@ -54,9 +51,7 @@ impl Server {
     pub fn database(&self, name: &'static str, with_asql: bool) -> Result<Database> {
         let mut admin = self.cluster.connect("postgres");
         admin.batch_execute(&format!(r#"DROP DATABASE IF EXISTS "{name}""#))?;
-        admin.batch_execute(&format!(
-            r#"CREATE DATABASE "{name}" TEMPLATE seed STRATEGY file_copy"#
-        ))?;
+        admin.batch_execute(&format!(r#"CREATE DATABASE "{name}" TEMPLATE seed STRATEGY file_copy"#))?;
         let mut client = self.cluster.connect(name);
         if with_asql {
             client.batch_execute("CREATE EXTENSION asql")?;

@@ -122,11 +122,7 @@ impl Workload {
         }
         db.execute("ANALYZE")?;
         let full_recomputes = (contender == Thing).then(|| db.full_recomputes());
-        Ok(Entrant {
-            contender,
-            full_recomputes: full_recomputes.transpose()?,
-            db,
-        })
+        Ok(Entrant { contender, full_recomputes: full_recomputes.transpose()?, db })
     }
 
     fn sample(&self, server: &Server, db: &mut Database, round: usize) -> Result<f64> {
@@ -134,9 +130,7 @@ impl Workload {
         db.execute("VACUUM")?;
         let warm_up = round == 0;
         match self.driver {
-            Driver::Procedure { units } => {
-                db.time_workload(if warm_up { units.min(20_000) } else { units }, round)
-            }
+            Driver::Procedure { units } => db.time_workload(if warm_up { units.min(20_000) } else { units }, round),
             Driver::Pgbench => {
                 let script = server.cluster.dir().join("script.sql");
                 fs::write(&script, server.sized(self.sql))?;

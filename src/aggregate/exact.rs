@@ -112,11 +112,7 @@ impl<const BASE: u32> Exact<BASE> {
     }
 
     fn shift_big(mantissa: BigInt, digits: u32) -> BigInt {
-        if BASE == 2 {
-            mantissa << digits
-        } else {
-            mantissa * BigInt::from(BASE).pow(digits)
-        }
+        if BASE == 2 { mantissa << digits } else { mantissa * BigInt::from(BASE).pow(digits) }
     }
 
     fn strip_zero_digits(mut mantissa: i128, mut exponent: i32) -> (i128, i32) {
@@ -128,8 +124,7 @@ impl<const BASE: u32> Exact<BASE> {
             return (mantissa >> zeros, exponent + zeros as i32);
         }
         // The test of the low bits spares most numbers the division.
-        while mantissa.trailing_zeros() >= BASE.trailing_zeros() && mantissa % i128::from(BASE) == 0
-        {
+        while mantissa.trailing_zeros() >= BASE.trailing_zeros() && mantissa % i128::from(BASE) == 0 {
             mantissa /= i128::from(BASE);
             exponent += 1;
         }

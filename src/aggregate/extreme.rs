@@ -20,18 +20,9 @@ pub struct Extreme {
 }
 
 impl Extreme {
-    pub fn add(
-        &mut self,
-        value: &[u8],
-        weight: i64,
-        better: &mut impl FnMut(&[u8], &[u8]) -> Ordering,
-    ) {
+    pub fn add(&mut self, value: &[u8], weight: i64, better: &mut impl FnMut(&[u8], &[u8]) -> Ordering) {
         self.count = self.count.wrapping_add(weight);
-        let side = if weight > 0 {
-            &mut self.added
-        } else {
-            &mut self.removed
-        };
+        let side = if weight > 0 { &mut self.added } else { &mut self.removed };
         side.offer(value, weight.unsigned_abs(), better);
     }
 
@@ -52,11 +43,7 @@ impl Extreme {
             return true;
         }
         // Whatever went had come before, so a removed value that differs from the best is worse.
-        let lost = if self.removed.value == self.added.value {
-            self.removed.copies
-        } else {
-            0
-        };
+        let lost = if self.removed.value == self.added.value { self.removed.copies } else { 0 };
         if self.count < 0 || lost >= self.added.copies {
             return false;
         }
@@ -86,11 +73,7 @@ impl Extreme {
     }
 
     pub fn decode(input: &mut &[u8]) -> Option<Self> {
-        Some(Self {
-            count: take_int_as(input)?,
-            added: Best::decode(input)?,
-            removed: Best::decode(input)?,
-        })
+        Some(Self { count: take_int_as(input)?, added: Best::decode(input)?, removed: Best::decode(input)? })
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -106,12 +89,7 @@ struct Best {
 }
 
 impl Best {
-    fn offer(
-        &mut self,
-        value: &[u8],
-        copies: u64,
-        better: &mut impl FnMut(&[u8], &[u8]) -> Ordering,
-    ) {
+    fn offer(&mut self, value: &[u8], copies: u64, better: &mut impl FnMut(&[u8], &[u8]) -> Ordering) {
         let held = self.value.as_slice();
         if copies == 0 {
             return;
@@ -142,10 +120,6 @@ impl Best {
     }
 
     fn heap_bytes(&self) -> usize {
-        if self.value.spilled() {
-            self.value.capacity()
-        } else {
-            0
-        }
+        if self.value.spilled() { self.value.capacity() } else { 0 }
     }
 }

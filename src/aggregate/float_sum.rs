@@ -53,11 +53,7 @@ impl FloatSum {
             None => {
                 let (negative, magnitude, exponent) = leading_bits(&self.finite);
                 let bits = format.round(magnitude, exponent)?;
-                let sign = if negative && bits != 0 {
-                    format.sign
-                } else {
-                    0
-                };
+                let sign = if negative && bits != 0 { format.sign } else { 0 };
                 Some(sign | bits)
             }
         }
@@ -77,9 +73,7 @@ fn class_of(value: f64) -> Class {
 /// The sign, magnitude and exponent of a number that rounds as `number` does.
 fn leading_bits(number: &Exact<2>) -> (bool, u128, i64) {
     match number {
-        Exact::Narrow { mantissa, exponent } => {
-            (*mantissa < 0, mantissa.unsigned_abs(), (*exponent).into())
-        }
+        Exact::Narrow { mantissa, exponent } => (*mantissa < 0, mantissa.unsigned_abs(), (*exponent).into()),
         Exact::Wide { mantissa, exponent } => {
             let dropped = mantissa.bits().saturating_sub(u128::BITS.into());
             let kept = (mantissa.magnitude() >> dropped).to_u128();

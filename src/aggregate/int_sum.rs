@@ -15,10 +15,7 @@ pub struct IntSum {
 impl IntSum {
     #[inline]
     pub fn add(&mut self, value: i64, weight: i64) {
-        self.merge(&Self {
-            total: i128::from(value) * i128::from(weight),
-            count: weight,
-        });
+        self.merge(&Self { total: i128::from(value) * i128::from(weight), count: weight });
     }
 
     pub fn count(&self) -> i64 {

@@ -85,8 +85,7 @@ impl Finite<'_> {
         }
         let mut chunks = self.digits.chunks(DIGITS_PER_WORD);
         let magnitude = chunks.try_fold(0_i128, |high, chunk| {
-            high.checked_mul(word_base(chunk).into())?
-                .checked_add(word(chunk).into())
+            high.checked_mul(word_base(chunk).into())?.checked_add(word(chunk).into())
         })?;
         magnitude.checked_mul(factor)
     }
@@ -94,9 +93,7 @@ impl Finite<'_> {
     /// The signed digits as one integer, times `factor`.
     pub fn times(&self, factor: i64) -> BigInt {
         let chunks = self.digits.chunks(DIGITS_PER_WORD);
-        let magnitude = chunks.fold(BigInt::ZERO, |high, chunk| {
-            high * word_base(chunk) + word(chunk)
-        });
+        let magnitude = chunks.fold(BigInt::ZERO, |high, chunk| high * word_base(chunk) + word(chunk));
         magnitude * self.signed(factor)
     }
 
@@ -109,9 +106,7 @@ impl Finite<'_> {
 const DIGITS_PER_WORD: usize = 4;
 
 fn word(digits: &[[u8; 2]]) -> u64 {
-    digits.iter().fold(0, |high, &digit| {
-        high * u64::from(BASE) + u64::from(u16::from_ne_bytes(digit))
-    })
+    digits.iter().fold(0, |high, &digit| high * u64::from(BASE) + u64::from(u16::from_ne_bytes(digit)))
 }
 
 fn word_base(digits: &[[u8; 2]]) -> u64 {

@@ -108,10 +108,6 @@ impl Accumulator for Tally {
     }
 
     fn heap_bytes(&self) -> usize {
-        if self.counts.spilled() {
-            self.counts.capacity() * size_of::<(Class, i64)>()
-        } else {
-            0
-        }
+        if self.counts.spilled() { self.counts.capacity() * size_of::<(Class, i64)>() } else { 0 }
     }
 }

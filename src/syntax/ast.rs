@@ -14,11 +14,7 @@ pub enum Statement {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
     CreateThing(Box<CreateThing>),
-    DropThing {
-        names: Vec<Name>,
-        if_exists: bool,
-        cascade: bool,
-    },
+    DropThing { names: Vec<Name>, if_exists: bool, cascade: bool },
     RefreshThing(Name),
 }
 
@@ -26,10 +22,7 @@ pub enum Command {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Report {
     ShowThings,
-    ShowThing {
-        name: Name,
-        keys: Option<Vec<Fragment>>,
-    },
+    ShowThing { name: Name, keys: Option<Vec<Fragment>> },
     VerifyThing(Name),
     ExplainThing(Name),
 }

@@ -20,11 +20,7 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str, tokens: &'a [Token<'a>]) -> Self {
-        Self {
-            text,
-            rest: tokens,
-            end: tokens.last().map_or(0, Token::end),
-        }
+        Self { text, rest: tokens, end: tokens.last().map_or(0, Token::end) }
     }
 
     pub fn rest(&self) -> &'a [Token<'a>] {
@@ -62,11 +58,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn expect(&mut self, word: &str, hint: &str) -> Parsed<()> {
-        if self.eat(&[word]) {
-            Ok(())
-        } else {
-            Err(self.unexpected(hint))
-        }
+        if self.eat(&[word]) { Ok(()) } else { Err(self.unexpected(hint)) }
     }
 
     pub fn expect_end(&self, hint: &str) -> Parsed<()> {
@@ -108,9 +100,9 @@ impl<'a> Cursor<'a> {
 
     pub fn ident(&mut self, hint: &str) -> Parsed<Ident> {
         match self.rest.first() {
-            Some(token) if identifier::is_reserved(self.source(token)) => Err(self.unexpected(
-                &format!("{hint} A name that is a reserved word needs double quotes."),
-            )),
+            Some(token) if identifier::is_reserved(self.source(token)) => {
+                Err(self.unexpected(&format!("{hint} A name that is a reserved word needs double quotes.")))
+            }
             _ => self.label(hint),
         }
     }
@@ -125,23 +117,11 @@ impl<'a> Cursor<'a> {
 
     pub fn name(&mut self, hint: &str) -> Parsed<Name> {
         let Ident { text, offset } = self.ident(hint)?;
-        let (schema, name) = if self.eat_symbol(b'.') {
-            (Some(text), self.label(hint)?.text)
-        } else {
-            (None, text)
-        };
+        let (schema, name) = if self.eat_symbol(b'.') { (Some(text), self.label(hint)?.text) } else { (None, text) };
         if self.at_symbol(b'.') {
-            return Err(SyntaxError::new(
-                offset,
-                "name has too many dotted parts",
-                "Write name or schema.name.",
-            ));
+            return Err(SyntaxError::new(offset, "name has too many dotted parts", "Write name or schema.name."));
         }
-        Ok(Name {
-            schema,
-            name,
-            offset,
-        })
+        Ok(Name { schema, name, offset })
     }
 
     pub fn names(&mut self, hint: &str) -> Parsed<Vec<Name>> {
@@ -155,9 +135,7 @@ impl<'a> Cursor<'a> {
     pub fn string(&mut self, hint: &str) -> Parsed<Fragment> {
         let length = match self.rest {
             [string, uescape, escape, ..]
-                if string.kind == Kind::UnicodeString
-                    && uescape.is_word("uescape")
-                    && escape.kind == Kind::String =>
+                if string.kind == Kind::UnicodeString && uescape.is_word("uescape") && escape.kind == Kind::String =>
             {
                 3
             }

@@ -22,18 +22,10 @@ pub(super) type Parsed<T> = Result<T, SyntaxError>;
 
 impl SyntaxError {
     pub(super) fn new(offset: usize, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            hint: hint.into(),
-            offset,
-            kind: ErrorKind::Syntax,
-        }
+        Self { message: message.into(), hint: hint.into(), offset, kind: ErrorKind::Syntax }
     }
 
     pub(super) fn unsupported(offset: usize, feature: &str, hint: &str) -> Self {
-        Self {
-            kind: ErrorKind::Unsupported,
-            ..Self::new(offset, format!("{feature} is not supported yet"), hint)
-        }
+        Self { kind: ErrorKind::Unsupported, ..Self::new(offset, format!("{feature} is not supported yet"), hint) }
     }
 }

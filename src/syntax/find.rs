@@ -66,10 +66,9 @@ pub(super) fn find_by_splitting(text: &[u8], lexing: Lexing) -> Vec<Found> {
         let head = match_head(&first, &tokens).filter(|_| open_bodies == 0);
         match (skip_statement(first, &mut tokens), head) {
             (Stop::BodyOpened, _) => open_bodies += 1,
-            (Stop::Ended(end), Some(head)) => found.push(Found {
-                span: first.start..end,
-                returns_rows: matches!(head.body, Body::Report(_)),
-            }),
+            (Stop::Ended(end), Some(head)) => {
+                found.push(Found { span: first.start..end, returns_rows: matches!(head.body, Body::Report(_)) })
+            }
             (Stop::Ended(_), None) => {}
         }
     }

@@ -44,16 +44,19 @@ pub(super) fn may_start_head(token: &Token) -> bool {
 }
 
 /// The head of the statement that starts with `first` and goes on with `rest`, if it is ASQL's.
-pub(super) fn match_head<'a>(
-    first: &Token,
-    rest: &(impl Iterator<Item = Token<'a>> + Clone),
-) -> Option<&'static Head> {
+pub(super) fn match_head<'a>(first: &Token, rest: &(impl Iterator<Item = Token<'a>> + Clone)) -> Option<&'static Head> {
     let mut candidates = HEADS.iter().filter(|head| first.is_word(head.words[0]));
     candidates.find(|head| {
         let mut ahead = rest.clone();
         let mut words = head.words[1..].iter();
-        // A dot makes the last word part of a setting's name, as in `SHOW thing.size`.
-        words.all(|word| ahead.next().is_some_and(|token| token.is_word(word)))
-            && !ahead.next().is_some_and(|token| token.is_symbol(b'.'))
+        words.all(|word| ahead.next().is_some_and(|token| token.is_word(word))) && !names_setting(head, ahead.next())
     })
+}
+
+/// `SHOW thing.size` and a bare `SHOW thing` are PostgreSQL's own.
+fn names_setting(head: &Head, next: Option<Token>) -> bool {
+    match next.filter(|token| !token.is_symbol(b';')) {
+        Some(token) => token.is_symbol(b'.'),
+        None => head.words == ["show", "thing"],
+    }
 }

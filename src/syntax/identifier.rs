@@ -15,9 +15,7 @@ const RESERVED_WORDS: &str = "all analyse analyze and any array as asc asymmetri
     using variadic when where window with";
 
 pub(super) fn is_reserved(word: &str) -> bool {
-    RESERVED_WORDS
-        .split(' ')
-        .any(|reserved| reserved.eq_ignore_ascii_case(word))
+    RESERVED_WORDS.split(' ').any(|reserved| reserved.eq_ignore_ascii_case(word))
 }
 
 /// The identifier that `tokens` start with, if any, and how many of them it takes.
@@ -38,11 +36,9 @@ pub(super) fn read(tokens: &[Token]) -> Option<Parsed<(String, usize)>> {
 
 fn unquote(quoted: &str, offset: usize) -> Parsed<String> {
     match &quoted[1..quoted.len() - 1] {
-        "" => Err(SyntaxError::new(
-            offset,
-            "zero-length delimited identifier",
-            "Write a name between the double quotes.",
-        )),
+        "" => {
+            Err(SyntaxError::new(offset, "zero-length delimited identifier", "Write a name between the double quotes."))
+        }
         inside => Ok(inside.replace("\"\"", "\"")),
     }
 }
@@ -72,9 +68,8 @@ fn read_unicode(quoted: &str, offset: usize, following: &[Token]) -> Parsed<(Str
 }
 
 fn escape_character(literal: &Token) -> Option<char> {
-    let (&[b'\'', escape, b'\'']
-    | &[b'e' | b'E', b'\'', escape, b'\'']
-    | &[b'$', b'$', escape, b'$', b'$']) = literal.bytes
+    let (&[b'\'', escape, b'\''] | &[b'e' | b'E', b'\'', escape, b'\''] | &[b'$', b'$', escape, b'$', b'$']) =
+        literal.bytes
     else {
         return None;
     };
@@ -105,8 +100,6 @@ fn unescape(mut rest: &str, escape: char) -> Option<String> {
 
 fn split_code(text: &str, hex_digits: usize) -> Option<(u32, &str)> {
     let (digits, after) = text.split_at_checked(hex_digits)?;
-    let code = digits
-        .chars()
-        .try_fold(0, |code, digit| Some(code * 16 + digit.to_digit(16)?))?;
+    let code = digits.chars().try_fold(0, |code, digit| Some(code * 16 + digit.to_digit(16)?))?;
     Some((code, after))
 }

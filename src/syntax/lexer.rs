@@ -106,11 +106,7 @@ impl<'a> Iterator for Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     pub fn new(text: &'a [u8], lexing: Lexing) -> Self {
-        Self {
-            text,
-            position: 0,
-            lexing,
-        }
+        Self { text, position: 0, lexing }
     }
 
     fn rest(&self) -> &'a [u8] {
@@ -133,9 +129,7 @@ impl<'a> Lexer<'a> {
             [b'\'', ..] if self.lexing.standard_strings => self.string(1, Doubling, Kind::String),
             [b'\'', ..] => self.string(1, DoublingAndBackslash, Kind::String),
             [b'e' | b'E', b'\'', ..] => self.string(2, DoublingAndBackslash, Kind::String),
-            [b'b' | b'B' | b'x' | b'X', b'\'', ..] => {
-                self.string(2, Escapes::None, Kind::BitString)
-            }
+            [b'b' | b'B' | b'x' | b'X', b'\'', ..] => self.string(2, Escapes::None, Kind::BitString),
             [b'u' | b'U', b'&', b'\'', ..] => self.string(3, Doubling, Kind::UnicodeString),
             [b'u' | b'U', b'&', b'"', ..] => self.quoted_ident(3, Kind::UnicodeIdent),
             [b'"', ..] => self.quoted_ident(1, Kind::QuotedIdent),

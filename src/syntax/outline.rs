@@ -17,17 +17,11 @@ impl Item<'_> {
     }
 }
 
-pub(super) fn outline<'a>(
-    tokens: impl Iterator<Item = Token<'a>>,
-) -> impl Iterator<Item = Item<'a>> {
+pub(super) fn outline<'a>(tokens: impl Iterator<Item = Token<'a>>) -> impl Iterator<Item = Item<'a>> {
     let mut depth = 0_usize;
     let mut is_label = false;
     tokens.map(move |token| {
-        let item = Item {
-            token,
-            depth,
-            is_label,
-        };
+        let item = Item { token, depth, is_label };
         match token.kind {
             Kind::Symbol(b'(' | b'[') => depth += 1,
             Kind::Symbol(b')' | b']') => depth = depth.saturating_sub(1),

@@ -41,12 +41,7 @@ fn check_size(text: &str) -> Parsed<()> {
 }
 
 fn check_terminated(tokens: &[Token]) -> Parsed<()> {
-    let Some(&Token {
-        kind: Kind::Unterminated(enclosure),
-        start,
-        ..
-    }) = tokens.last()
-    else {
+    let Some(&Token { kind: Kind::Unterminated(enclosure), start, .. }) = tokens.last() else {
         return Ok(());
     };
     let (what, closer) = match enclosure {
@@ -55,11 +50,7 @@ fn check_terminated(tokens: &[Token]) -> Parsed<()> {
         Enclosure::DollarString => ("dollar-quoted string", "the tag that opens it"),
         Enclosure::Identifier => ("quoted identifier", "a double quote"),
     };
-    Err(SyntaxError::new(
-        start,
-        format!("unterminated {what}"),
-        format!("Close it with {closer}."),
-    ))
+    Err(SyntaxError::new(start, format!("unterminated {what}"), format!("Close it with {closer}.")))
 }
 
 fn check_brackets(tokens: &[Token]) -> Parsed<()> {

@@ -16,11 +16,6 @@ pub fn quote_literal(text: &str) -> String {
 
 pub(super) fn quote_ident_if_needed(name: &str) -> String {
     let starts = |c: char| c.is_ascii_lowercase() || c == '_';
-    let is_plain =
-        name.starts_with(starts) && name.chars().all(|c| starts(c) || c.is_ascii_digit());
-    if is_plain && !is_reserved(name) {
-        name.to_owned()
-    } else {
-        quote_ident(name)
-    }
+    let is_plain = name.starts_with(starts) && name.chars().all(|c| starts(c) || c.is_ascii_digit());
+    if is_plain && !is_reserved(name) { name.to_owned() } else { quote_ident(name) }
 }

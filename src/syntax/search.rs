@@ -7,9 +7,7 @@ use super::outline::outline;
 /// Each identifier in a function body of any SQL-like language, with whether `(` follows it.
 /// Comments, strings and whatever makes no sense are passed over.
 pub fn words(text: &str) -> Vec<(String, bool)> {
-    let lexing = Lexing {
-        standard_strings: true,
-    };
+    let lexing = Lexing { standard_strings: true };
     let tokens: Vec<Token> = Lexer::new(text.as_bytes(), lexing).collect();
     let mut words = Vec::new();
     let mut rest = tokens.as_slice();

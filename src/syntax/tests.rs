@@ -4,12 +4,8 @@ use proptest::test_runner::RngSeed;
 use super::find::find_by_splitting;
 use super::*;
 
-const STANDARD: Lexing = Lexing {
-    standard_strings: true,
-};
-const LEGACY: Lexing = Lexing {
-    standard_strings: false,
-};
+const STANDARD: Lexing = Lexing { standard_strings: true };
+const LEGACY: Lexing = Lexing { standard_strings: false };
 
 fn found_with(text: &str, lexing: Lexing) -> Vec<&str> {
     let found = find(text.as_bytes(), lexing);
@@ -120,16 +116,7 @@ fn reports_return_rows() {
 
 #[test]
 fn repetitive_text_takes_linear_time() {
-    for piece in [
-        ";/*",
-        ";--",
-        ";$a",
-        "$a$ $b",
-        "(",
-        "'\n",
-        "show;",
-        "create or ",
-    ] {
+    for piece in [";/*", ";--", ";$a", "$a$ $b", "(", "'\n", "show;", "create or "] {
         let text = format!("SELECT 1;{};SHOW THINGS", piece.repeat(50_000));
         assert!(found(&text).len() <= 1);
     }
@@ -163,9 +150,7 @@ fn clauses_come_in_any_order() {
 #[test]
 fn keywords_can_be_names() {
     for word in ["key", "if", "keys", "reads", "thing", "history", "cascade"] {
-        let thing = created(&format!(
-            "CREATE OR REPLACE THING {word} READS {word} KEY {word} AS SELECT 1"
-        ));
+        let thing = created(&format!("CREATE OR REPLACE THING {word} READS {word} KEY {word} AS SELECT 1"));
         assert_eq!(thing.if_exists, IfExists::Replace);
         assert_eq!([&thing.name.name, &thing.key.text], [word; 2]);
         assert_eq!(shown(&format!("SHOW THING {word} KEYS (1)")).0.name, word);
@@ -188,16 +173,10 @@ fn identifiers_are_decoded() {
 
 #[test]
 fn drop_takes_a_list_and_options() {
-    for (text, expected) in [
-        ("DROP THING IF EXISTS a, b CASCADE", (2, true, true)),
-        ("DROP THING a RESTRICT", (1, false, false)),
-    ] {
-        let Ok(Statement::Command(Command::DropThing {
-            names,
-            if_exists,
-            cascade,
-        })) = parse(text, STANDARD)
-        else {
+    for (text, expected) in
+        [("DROP THING IF EXISTS a, b CASCADE", (2, true, true)), ("DROP THING a RESTRICT", (1, false, false))]
+    {
+        let Ok(Statement::Command(Command::DropThing { names, if_exists, cascade })) = parse(text, STANDARD) else {
             panic!("{text}");
         };
         assert_eq!((names.len(), if_exists, cascade), expected);
@@ -238,10 +217,7 @@ fn malformed_statements_point_at_the_fault() {
         ("CREATE THING t KEY a AS^", "needs a query"),
         ("CREATE THING t KEY a AS SELECT ^(1; SELECT 2", "unmatched"),
         ("CREATE THING t KEY a AS SELECT 1^) x", "unmatched"),
-        (
-            "CREATE THING t KEY a AS (SELECT 1^; SELECT 2)",
-            "near \";\"",
-        ),
+        ("CREATE THING t KEY a AS (SELECT 1^; SELECT 2)", "near \";\""),
         ("CREATE THING t KEY a AS SELECT ^'a; b", "unterminated"),
         ("CREATE THING t KEY a AS SELECT 1 ^WITH ROLLUP", "allowed"),
         ("CREATE OR REPLACE THING ^IF NOT EXISTS t", "together"),
@@ -250,7 +226,7 @@ fn malformed_statements_point_at_the_fault() {
         ("DROP THING ^a.b.c", "dotted"),
         ("DROP THING ^\"\"", "zero-length"),
         ("DROP THING ^U&\"\\D83D\"", "Unicode"),
-        ("SHOW THING^", "end of input"),
+        ("VERIFY THING^", "end of input"),
         ("SHOW THINGS ^/* open", "unterminated"),
         ("SHOW THING t KEYS (^)", "near \")\""),
         ("SHOW THING t KEYS (1,^,2)", "near \",\""),

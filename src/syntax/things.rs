@@ -23,11 +23,7 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
         as_offset = cursor.offset();
     }
     let key = clauses.key.ok_or_else(|| {
-        SyntaxError::new(
-            as_offset,
-            "a thing needs a KEY",
-            "Write KEY and the query's first column before AS.",
-        )
+        SyntaxError::new(as_offset, "a thing needs a KEY", "Write KEY and the query's first column before AS.")
     })?;
     Ok(Command::CreateThing(Box::new(CreateThing {
         name,
@@ -84,9 +80,9 @@ impl Clauses {
         } else if cursor.eat(&["act", "existing"]) {
             return Err(thing_query::act_existing_unsupported(offset));
         } else {
-            return Err(cursor.unexpected(
-                "Write KEY, PARTITION BY, READS, INTO, TIME ZONE or EVERY, then AS and the query.",
-            ));
+            return Err(
+                cursor.unexpected("Write KEY, PARTITION BY, READS, INTO, TIME ZONE or EVERY, then AS and the query.")
+            );
         }
         Ok(())
     }
@@ -127,11 +123,7 @@ pub(super) fn drop(cursor: &mut Cursor) -> Parsed<Command> {
     let names = cursor.names(hint)?;
     let cascade = !cursor.eat(&["restrict"]) && cursor.eat(&["cascade"]);
     cursor.expect_end(hint)?;
-    Ok(Command::DropThing {
-        names,
-        if_exists,
-        cascade,
-    })
+    Ok(Command::DropThing { names, if_exists, cascade })
 }
 
 pub(super) fn refresh(cursor: &mut Cursor) -> Parsed<Command> {

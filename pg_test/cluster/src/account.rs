@@ -20,12 +20,7 @@ impl Account {
         }
         ["postgres", "nobody"]
             .into_iter()
-            .find_map(|user| {
-                Some(Account::Unprivileged {
-                    uid: id(&["-u", user])?,
-                    gid: id(&["-g", user])?,
-                })
-            })
+            .find_map(|user| Some(Account::Unprivileged { uid: id(&["-u", user])?, gid: id(&["-g", user])? }))
             .expect("as root, the server needs a user named postgres or nobody")
     }
 

@@ -48,11 +48,7 @@ impl Cluster {
             .tempdir_in(account.temp_dir())
             .expect("could not create the cluster's directory")
             .keep();
-        let cluster = Cluster {
-            _reaper: Reaper::watch(&dir, &dir.join(DATA_DIR)),
-            dir,
-            account,
-        };
+        let cluster = Cluster { _reaper: Reaper::watch(&dir, &dir.join(DATA_DIR)), dir, account };
         cluster.account.give(&cluster.dir);
         cluster.run(
             cluster
@@ -75,21 +71,14 @@ impl Cluster {
     /// What `connect` uses, for callers that want another role or other options.
     pub fn config(&self, db: &str) -> postgres::Config {
         let mut config = postgres::Config::new();
-        config
-            .host_path(&self.dir)
-            .port(PORT)
-            .user(SUPERUSER)
-            .dbname(db);
+        config.host_path(&self.dir).port(PORT).user(SUPERUSER).dbname(db);
         config
     }
 
     /// A program, such as `psql` or `pgbench`, whose environment points at this cluster alone.
     pub fn command(&self, program: &str) -> Command {
         let mut command = programs::command(program);
-        command
-            .env("PGHOST", &self.dir)
-            .env("PGPORT", PORT.to_string())
-            .env("PGUSER", SUPERUSER);
+        command.env("PGHOST", &self.dir).env("PGPORT", PORT.to_string()).env("PGUSER", SUPERUSER);
         command
     }
 
@@ -118,11 +107,7 @@ impl Cluster {
 
     fn configure(&self, settings: &[(&str, &str)]) {
         let (socket_dir, port) = (self.dir.to_string_lossy(), PORT.to_string());
-        let address = [
-            ("listen_addresses", ""),
-            ("unix_socket_directories", &socket_dir),
-            ("port", &port),
-        ];
+        let address = [("listen_addresses", ""), ("unix_socket_directories", &socket_dir), ("port", &port)];
         let mut file = OpenOptions::new()
             .append(true)
             .open(self.dir.join(DATA_DIR).join("postgresql.conf"))
@@ -135,18 +120,12 @@ impl Cluster {
     }
 
     fn pg_ctl(&self, args: &[&str]) {
-        self.run(
-            self.server_command("pg_ctl")
-                .args(["--wait", "--timeout=300", "--log", LOG_FILE])
-                .args(args),
-        );
+        self.run(self.server_command("pg_ctl").args(["--wait", "--timeout=300", "--log", LOG_FILE]).args(args));
     }
 
     fn server_command(&self, program: &str) -> Command {
         let mut command = programs::command(program);
-        command
-            .env("PGDATA", self.dir.join(DATA_DIR))
-            .current_dir(&self.dir);
+        command.env("PGDATA", self.dir.join(DATA_DIR)).current_dir(&self.dir);
         self.account.run_as(&mut command);
         command
     }

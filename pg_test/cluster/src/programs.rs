@@ -16,18 +16,10 @@ static BIN_DIR: LazyLock<PathBuf> = LazyLock::new(|| {
 /// point it at one of the user's own servers.
 pub fn command(program: &str) -> Command {
     let inherited = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths(
-        [BIN_DIR.clone()]
-            .into_iter()
-            .chain(env::split_paths(&inherited)),
-    )
-    .expect("PostgreSQL's bindir cannot be put on PATH");
+    let path = env::join_paths([BIN_DIR.clone()].into_iter().chain(env::split_paths(&inherited)))
+        .expect("PostgreSQL's bindir cannot be put on PATH");
     let installed = BIN_DIR.join(program);
-    let mut command = Command::new(if installed.is_file() {
-        installed
-    } else {
-        program.into()
-    });
+    let mut command = Command::new(if installed.is_file() { installed } else { program.into() });
     command.env("PATH", path);
     for (name, _) in env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"PG") {
@@ -40,17 +32,12 @@ pub fn command(program: &str) -> Command {
 /// What `command` printed, trimmed, or a description of how it failed.
 pub fn output(command: &mut Command) -> Result<String, String> {
     let program = command.get_program().display().to_string();
-    let output = command
-        .output()
-        .map_err(|error| format!("could not run {program}: {error}"))?;
+    let output = command.output().map_err(|error| format!("could not run {program}: {error}"))?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     if output.status.success() {
         Ok(stdout.trim().to_owned())
     } else {
         let stderr = String::from_utf8_lossy(&output.stderr);
-        Err(format!(
-            "{program} failed ({}):\n{stdout}{stderr}",
-            output.status
-        ))
+        Err(format!("{program} failed ({}):\n{stdout}{stderr}", output.status))
     }
 }

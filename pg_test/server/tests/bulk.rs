@@ -10,9 +10,7 @@ const MIB: u64 = 1024 * 1024;
 /// The backend's private memory, which leaves out shared buffers and mapped files.
 fn private_bytes(conn: &Conn) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", conn.pid)).unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:"));
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
     let kibibytes = line.unwrap().trim().trim_end_matches(" kB");
     kibibytes.parse::<u64>().unwrap() * 1024
 }
@@ -43,18 +41,11 @@ fn memory_stays_near_work_mem(keys: u64, query: &str) {
     let allowance = 16 * MIB + 16 * keys;
     let insert = format!("INSERT INTO big SELECT g, g % 10 FROM generate_series(1, {keys}) g");
     let growth = peak_growth(&writer, &insert);
-    assert!(
-        growth < allowance,
-        "the backend grew by {} MiB",
-        growth / MIB
-    );
+    assert!(growth < allowance, "the backend grew by {} MiB", growth / MIB);
 
     db.run("SET work_mem = '64MB'");
     db.assert_exact(&thing);
-    assert_eq!(
-        db.status(&thing, "state, rows"),
-        format!("active|{}", keys + 1)
-    );
+    assert_eq!(db.status(&thing, "state, rows"), format!("active|{}", keys + 1));
     writer.run("UPDATE big SET v = 1 WHERE k = 0");
     assert_eq!(db.row("SELECT sum > 0 FROM t WHERE k = 0"), "t");
 }

@@ -9,8 +9,7 @@ fn over(db: &Db, name: &str, clauses: &str, query: &str, source: &Thing) -> Thin
     Thing::new(name, &query.replace("{}", &format!("({})", source.query)))
 }
 
-const BY_SIZE: &str =
-    "SELECT line_count, count(*) AS orders, max(qty) AS most FROM {} t GROUP BY line_count";
+const BY_SIZE: &str = "SELECT line_count, count(*) AS orders, max(qty) AS most FROM {} t GROUP BY line_count";
 const GRAND: &str = "SELECT 0 AS k, sum(orders) AS orders, min(most) FROM {} s GROUP BY 1";
 
 #[test]
@@ -21,23 +20,14 @@ fn three_things_deep() {
     let grand = over(&db, "grand", "KEY k", GRAND, &by_size);
     let things = [grand, by_size, totals];
     db.assert_incremental(&things, || db.assert_alive(&things));
-    db.assert_follows(
-        &things,
-        &["DELETE FROM lines", LINE_WRITES[0], "TRUNCATE lines"],
-    );
+    db.assert_follows(&things, &["DELETE FROM lines", LINE_WRITES[0], "TRUNCATE lines"]);
 }
 
 #[test]
 fn through_into_tables() {
     let db = Db::shop();
     let totals = db.thing("totals", "KEY orderno INTO t1", TOTALS);
-    let by_size = over(
-        &db,
-        "by_size",
-        "KEY line_count INTO t2",
-        BY_SIZE,
-        &totals.read_from("t1"),
-    );
+    let by_size = over(&db, "by_size", "KEY line_count INTO t2", BY_SIZE, &totals.read_from("t1"));
     let grand = over(&db, "grand", "KEY k", GRAND, &by_size.read_from("t2"));
     let things = [grand, by_size, totals];
     db.assert_incremental(&things, || db.assert_alive(&things));
@@ -56,16 +46,10 @@ fn a_change_that_arrives_by_two_roads_counts_once() {
 #[test]
 fn a_thing_replaced_to_read_a_younger_one_settles_after_it() {
     let db = Db::shop();
-    db.thing(
-        "by_size",
-        "KEY line_count",
-        &BY_SIZE.replace("{}", &format!("({TOTALS})")),
-    );
+    db.thing("by_size", "KEY line_count", &BY_SIZE.replace("{}", &format!("({TOTALS})")));
     db.totals();
     let query = BY_SIZE.replace("{}", "totals");
-    db.run(&format!(
-        "CREATE OR REPLACE THING by_size KEY line_count AS {query}"
-    ));
+    db.run(&format!("CREATE OR REPLACE THING by_size KEY line_count AS {query}"));
     db.assert_alive(&Thing::new("by_size", &query));
 }
 
@@ -76,9 +60,7 @@ fn replacing_a_thing_reaches_its_readers() {
     db.totals();
     let by_size = db.thing("by_size", "KEY line_count", &query);
     let narrower = TOTALS.replace("GROUP BY", "WHERE qty > 2 GROUP BY");
-    db.run(&format!(
-        "CREATE OR REPLACE THING totals KEY orderno AS {narrower}"
-    ));
+    db.run(&format!("CREATE OR REPLACE THING totals KEY orderno AS {narrower}"));
     db.assert_alive(&[by_size, Thing::new("totals", &narrower)]);
 }
 
@@ -88,16 +70,8 @@ fn a_thing_that_is_read_goes_only_with_cascade() {
     let before = db.footprint();
     for source in ["totals", "kept"] {
         let totals = db.thing("totals", "KEY orderno INTO kept", TOTALS);
-        over(
-            &db,
-            "by_size",
-            "KEY line_count",
-            BY_SIZE,
-            &totals.read_from(source),
-        );
-        db.fails("DROP THING totals")
-            .with_code(sqlstate::DEPENDENT_OBJECTS)
-            .naming("by_size");
+        over(&db, "by_size", "KEY line_count", BY_SIZE, &totals.read_from(source));
+        db.fails("DROP THING totals").with_code(sqlstate::DEPENDENT_OBJECTS).naming("by_size");
         db.run("DROP THING totals CASCADE");
         assert_eq!(db.things(), NO_ROWS);
         assert_eq!(db.footprint(), before);
@@ -107,11 +81,8 @@ fn a_thing_that_is_read_goes_only_with_cascade() {
 #[test]
 fn cycles_are_refused() {
     let db = Db::shop();
-    let copy_of = |source| {
-        format!(
-            "SELECT orderno, count(*) AS line_count, max(qty) AS qty FROM {source} GROUP BY orderno"
-        )
-    };
+    let copy_of =
+        |source| format!("SELECT orderno, count(*) AS line_count, max(qty) AS qty FROM {source} GROUP BY orderno");
     let things = [
         db.thing("first", "KEY orderno INTO first_table", TOTALS),
         db.thing("second", "KEY orderno INTO second_table", &copy_of("first")),
@@ -119,23 +90,10 @@ fn cycles_are_refused() {
     ];
     db.run("CREATE VIEW disguised AS SELECT * FROM third");
     let replace = "CREATE OR REPLACE THING first KEY orderno INTO first_table";
-    for source in [
-        "first",
-        "first_table",
-        "second",
-        "second_table",
-        "third",
-        "disguised",
-    ] {
+    for source in ["first", "first_table", "second", "second_table", "third", "disguised"] {
         let failure = db.fails(&format!("{replace} AS {}", copy_of(source)));
-        failure
-            .as_refusal()
-            .naming("first")
-            .with_position()
-            .with_hint();
+        failure.as_refusal().naming("first").with_position().with_hint();
     }
-    db.fails(&format!("{replace} READS third AS {TOTALS}"))
-        .as_refusal()
-        .naming("first");
+    db.fails(&format!("{replace} READS third AS {TOTALS}")).as_refusal().naming("first");
     db.assert_alive(&things);
 }

@@ -30,12 +30,7 @@ fn reading(conn: &Conn, thing: &Thing) -> String {
 
 #[test]
 fn a_query_about_today_goes_stale_when_the_day_turns() {
-    for today in [
-        "current_date",
-        "CURDATE()",
-        "now()::date",
-        "date_trunc('day', now())",
-    ] {
+    for today in ["current_date", "CURDATE()", "now()::date", "date_trunc('day', now())"] {
         let db = events();
         let thing = counting(&db, "", &format!("at::date = {today}"));
         assert!(db.take_notices().contains("day"));
@@ -83,11 +78,7 @@ fn any_other_use_of_the_clock_lasts_a_minute() {
     assert!(db.take_notices().contains("minute"));
     set_clock(&db, "2024-03-01 13:00:30+00");
     db.run("INSERT INTO events (at) VALUES ('2024-03-01 13:00:10+00')");
-    assert_eq!(
-        reading(&db, &thing),
-        "active 1",
-        "the query's clock stands still"
-    );
+    assert_eq!(reading(&db, &thing), "active 1", "the query's clock stands still");
     set_clock(&db, "2024-03-01 13:01:01+00");
     assert_eq!(reading(&db, &thing), "stale 2");
 }
@@ -116,11 +107,7 @@ fn the_clock_is_found_inside_a_view() {
 fn a_cached_plan_and_a_dependent_thing_notice_the_new_day() {
     let db = events();
     counting(&db, "", "at::date = current_date");
-    db.thing(
-        "doubled",
-        "KEY kind",
-        "SELECT kind, sum(2 * n) AS n FROM t GROUP BY kind",
-    );
+    db.thing("doubled", "KEY kind", "SELECT kind, sum(2 * n) AS n FROM t GROUP BY kind");
     db.run("PREPARE both_counts AS SELECT t.n, d.n FROM t JOIN doubled d USING (kind)");
     assert_eq!(db.row("EXECUTE both_counts"), "1|2");
     set_clock(&db, "2024-03-02 00:00+00");

@@ -57,9 +57,7 @@ fn write_until_the_server_goes(conn: Conn, writer: usize) {
 #[test]
 fn crashes_under_load_again_and_again() {
     let (mut db, things) = shop_on_its_own_server();
-    let kept = db
-        .thing("t", "KEY orderno INTO kept", TOTALS)
-        .read_from("kept");
+    let kept = db.thing("t", "KEY orderno INTO kept", TOTALS).read_from("kept");
     for _ in 0..3 {
         let progress = || db.number("SELECT last_value FROM lines_id_seq");
         let goal = progress() + 150;
@@ -69,9 +67,7 @@ fn crashes_under_load_again_and_again() {
             .collect();
         wait_until("the writers are under way", || progress() > goal);
         db.server.crash_and_recover();
-        writers
-            .into_iter()
-            .for_each(|writer| writer.join().unwrap());
+        writers.into_iter().for_each(|writer| writer.join().unwrap());
         db.reconnect();
         db.assert_exact(&kept);
         db.assert_alive(&things);

@@ -90,17 +90,12 @@ fn truncate() {
 fn a_cleaner_truncates_every_table() {
     let db = Db::shop();
     let things = db.one_of_each();
-    let kept = db
-        .thing("t", "KEY orderno INTO kept", TOTALS)
-        .read_from("kept");
+    let kept = db.thing("t", "KEY orderno INTO kept", TOTALS).read_from("kept");
     let tables = db.rows(
         "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables
          WHERE schemaname NOT IN ('pg_catalog', 'information_schema')",
     );
-    let one_by_one: String = tables
-        .iter()
-        .map(|table| format!("TRUNCATE {table};"))
-        .collect();
+    let one_by_one: String = tables.iter().map(|table| format!("TRUNCATE {table};")).collect();
     for clean in [
         format!("TRUNCATE {} RESTART IDENTITY", tables.join(", ")),
         one_by_one.replace(';', " CASCADE;"),
@@ -129,17 +124,9 @@ fn everything_may_be_renamed_and_moved() {
          ALTER TABLE totals RENAME TO sums;
          CREATE TABLE lines (LIKE moved.rows)",
     );
-    let names = [
-        ("sums", totals),
-        ("moved.sales", sales),
-        ("variety", variety),
-        ("shares", shares),
-    ];
+    let names = [("sums", totals), ("moved.sales", sales), ("variety", variety), ("shares", shares)];
     let things = names.map(|(name, thing)| {
-        let query = thing
-            .query
-            .replace("lines", "moved.rows")
-            .replace("qty)", "amount)");
+        let query = thing.query.replace("lines", "moved.rows").replace("qty)", "amount)");
         Thing::new(name, &query)
     });
     let writes = [
@@ -147,8 +134,7 @@ fn everything_may_be_renamed_and_moved() {
         "UPDATE orders SET salesman = 'cat'; INSERT INTO lines (id, orderno) VALUES (1, 1)",
     ];
     veteran.assert_follows(&things, &writes);
-    db.connect()
-        .assert_follows(&things, &["DELETE FROM moved.rows WHERE id = 1"]);
+    db.connect().assert_follows(&things, &["DELETE FROM moved.rows WHERE id = 1"]);
     assert_eq!(db.things(), ["moved.sales", "shares", "sums", "variety"]);
     assert!(db.status(&things[0], "definition").contains("moved.rows"));
 }
@@ -163,10 +149,7 @@ fn ddl_may_come_between_a_write_and_its_commit() {
         "ALTER TABLE totals RENAME TO t; ALTER TABLE t RENAME TO totals",
         "DROP INDEX lines_by_order",
     ] {
-        db.assert_follows(
-            &things,
-            &[&format!("{}; {ddl}; {}", LINE_WRITES[0], LINE_WRITES[1])],
-        );
+        db.assert_follows(&things, &[&format!("{}; {ddl}; {}", LINE_WRITES[0], LINE_WRITES[1])]);
     }
 }
 
@@ -186,9 +169,7 @@ fn what_a_thing_uses_goes_only_with_cascade() {
         "DROP FUNCTION twice",
         "ALTER TABLE orders DROP salesman",
     ] {
-        db.fails(drop)
-            .with_code(sqlstate::DEPENDENT_OBJECTS)
-            .naming("precious");
+        db.fails(drop).with_code(sqlstate::DEPENDENT_OBJECTS).naming("precious");
         db.run(&format!("BEGIN; {drop} CASCADE"));
         assert_eq!(db.things(), NO_ROWS, "{drop}");
         let left = "SELECT relname FROM pg_class
@@ -196,34 +177,22 @@ fn what_a_thing_uses_goes_only_with_cascade() {
         assert_eq!(db.rows(left), NO_ROWS, "{drop}");
         db.run(&format!("{}; ROLLBACK", LINE_WRITES[0]));
     }
-    db.fails("ALTER TABLE orders ALTER salesman TYPE varchar(9)")
-        .naming("precious");
+    db.fails("ALTER TABLE orders ALTER salesman TYPE varchar(9)").naming("precious");
     db.assert_alive(&thing);
 }
 
 #[test]
 fn a_primary_key_that_the_grouping_relies_on_stays() {
     let db = Db::shop();
-    db.thing(
-        "named",
-        "KEY id",
-        "SELECT id, name, count(*) FROM customers GROUP BY id",
-    );
-    db.fails("ALTER TABLE customers DROP CONSTRAINT customers_pkey")
-        .naming("named");
+    db.thing("named", "KEY id", "SELECT id, name, count(*) FROM customers GROUP BY id");
+    db.fails("ALTER TABLE customers DROP CONSTRAINT customers_pkey").naming("named");
 }
 
 #[test]
 fn a_replaced_view_rebuilds_the_thing_and_its_new_source_is_watched() {
     let db = Db::shop();
-    db.run(
-        "CREATE VIEW inside AS SELECT orderno, qty FROM lines; CREATE VIEW outside AS TABLE inside",
-    );
-    let thing = db.thing(
-        "t",
-        "KEY orderno",
-        "SELECT orderno, sum(qty) FROM outside GROUP BY 1",
-    );
+    db.run("CREATE VIEW inside AS SELECT orderno, qty FROM lines; CREATE VIEW outside AS TABLE inside");
+    let thing = db.thing("t", "KEY orderno", "SELECT orderno, sum(qty) FROM outside GROUP BY 1");
     let veteran = db.connect();
     veteran.assert_alive(&thing);
     db.run(
@@ -260,13 +229,7 @@ fn a_replaced_function_rebuilds_the_thing() {
         ("by_aggregate", "total(qty)"),
         ("by_operator", "sum(1 ### qty)"),
     ]
-    .map(|(name, value)| {
-        db.thing(
-            name,
-            "KEY orderno",
-            &format!("SELECT orderno, {value} FROM lines GROUP BY 1"),
-        )
-    });
+    .map(|(name, value)| db.thing(name, "KEY orderno", &format!("SELECT orderno, {value} FROM lines GROUP BY 1")));
     let veteran = db.connect();
     veteran.assert_alive(&things);
     define(3);
@@ -279,11 +242,7 @@ fn a_renamed_enum_label_reaches_a_thing_that_shows_it() {
         "CREATE TYPE mood AS ENUM ('sad', 'glad');
          CREATE TABLE days (mood mood); INSERT INTO days VALUES ('sad')",
     );
-    let thing = db.thing(
-        "t",
-        "KEY mood",
-        "SELECT mood::text, count(*) FROM days GROUP BY 1",
-    );
+    let thing = db.thing("t", "KEY mood", "SELECT mood::text, count(*) FROM days GROUP BY 1");
     db.run("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'");
     db.assert_follows(&thing, &["INSERT INTO days VALUES ('blue')"]);
 }
@@ -297,11 +256,7 @@ fn ddl_that_would_break_a_rule_is_refused_naming_the_thing() {
          CREATE UNLOGGED TABLE unsafe (LIKE lines);
          CREATE TABLE stranger (LIKE lines)",
     );
-    let thing = db.thing(
-        "precious",
-        "KEY orderno",
-        "SELECT orderno, sum(twice(qty)) FROM v GROUP BY 1",
-    );
+    let thing = db.thing("precious", "KEY orderno", "SELECT orderno, sum(twice(qty)) FROM v GROUP BY 1");
     for ddl in [
         "ALTER TABLE lines SET UNLOGGED",
         "CREATE TABLE child () INHERITS (lines)",

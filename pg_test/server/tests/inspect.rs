@@ -6,8 +6,7 @@ use crate::harness::{Db, NO_ROWS, sqlstate};
 #[test]
 fn a_thing_has_its_querys_columns_and_types() {
     let db = Db::shop();
-    let query =
-        "SELECT item::varchar(9) COLLATE \"POSIX\" AS item, count(*) AS n, sum(qty) AS total,
+    let query = "SELECT item::varchar(9) COLLATE \"POSIX\" AS item, count(*) AS n, sum(qty) AS total,
             avg(qty) AS mean, sum(price)::numeric(8, 1) AS price, avg(qty::real) AS rough,
             bool_or(picked > 0) AS begun, array_agg(id ORDER BY id) AS ids
         FROM lines GROUP BY 1";
@@ -29,10 +28,7 @@ fn show_things_lists_each_thing_like_the_view() {
     assert_eq!(db.rows("SHOW THINGS"), NO_ROWS);
     db.one_of_each();
     let columns = ["thing", "state", "rows", "full_recomputes", "strategy"];
-    for source in [
-        "SHOW THINGS",
-        "SELECT thing, state, rows, full_recomputes, strategy FROM asql.things",
-    ] {
+    for source in ["SHOW THINGS", "SELECT thing, state, rows, full_recomputes, strategy FROM asql.things"] {
         let mut rows = db.pick(&columns, source);
         rows.sort();
         let expected = [
@@ -44,11 +40,7 @@ fn show_things_lists_each_thing_like_the_view() {
         assert_eq!(rows, expected);
     }
     let documented = "thing state rows version recomputes full_recomputes strategy waiting_for";
-    assert!(
-        db.column_names("SHOW THINGS")
-            .join(" ")
-            .starts_with(documented)
-    );
+    assert!(db.column_names("SHOW THINGS").join(" ").starts_with(documented));
 }
 
 #[test]
@@ -56,10 +48,7 @@ fn counters_follow_the_work_done() {
     let db = Db::shop();
     let totals = db.totals();
     assert!(db.status(&totals, "waiting_for").contains("lines"));
-    let (version, groups) = (
-        db.counter(&totals, "version"),
-        db.counter(&totals, "recomputes"),
-    );
+    let (version, groups) = (db.counter(&totals, "version"), db.counter(&totals, "recomputes"));
 
     db.run("INSERT INTO lines (orderno) VALUES (1), (1), (1), (9)");
     assert_eq!(db.counter(&totals, "recomputes"), groups + 2);
@@ -97,14 +86,7 @@ fn show_thing_is_in_key_order_and_says_why_each_row_changed() {
     db.totals();
     assert_eq!(
         db.column_names("SHOW THING totals"),
-        [
-            "orderno",
-            "line_count",
-            "qty",
-            "_version",
-            "_changed_at",
-            "_cause"
-        ]
+        ["orderno", "line_count", "qty", "_version", "_changed_at", "_cause"]
     );
     db.run("INSERT INTO lines (orderno) VALUES (10), (0), (NULL)");
     db.run("UPDATE lines SET qty = 6 WHERE orderno = 2");
@@ -117,10 +99,7 @@ fn show_thing_is_in_key_order_and_says_why_each_row_changed() {
         "10|1|lines insert",
         "NULL|1|lines insert",
     ];
-    assert_eq!(
-        db.pick(&["orderno", "qty", "_cause"], "SHOW THING totals"),
-        expected
-    );
+    assert_eq!(db.pick(&["orderno", "qty", "_cause"], "SHOW THING totals"), expected);
 }
 
 #[test]
@@ -134,12 +113,7 @@ fn only_rows_that_change_get_a_new_version() {
         db.run("UPDATE lines SET qty = qty + 1 WHERE orderno = 2");
         let after = stamps(&thing.name);
         assert_eq!(after[0], before[0], "{}", thing.name);
-        assert_eq!(
-            after[1] == before[1],
-            thing.name == "shares",
-            "{}",
-            thing.name
-        );
+        assert_eq!(after[1] == before[1], thing.name == "shares", "{}", thing.name);
     }
 }
 
@@ -163,8 +137,7 @@ fn keys_picks_rows_by_literal_or_bind_parameter() {
     let keys = |list| db.pick(&["orderno"], &format!("SHOW THING totals KEYS ({list})"));
     assert_eq!(keys("'3', '1', '3', '99'"), ["1", "3"]);
     assert_eq!(keys("2"), ["2"]);
-    db.fails("SHOW THING totals KEYS ('one')")
-        .with_code(sqlstate::DATA_EXCEPTION);
+    db.fails("SHOW THING totals KEYS ('one')").with_code(sqlstate::DATA_EXCEPTION);
 
     let mut client = db.client();
     let show = client.prepare("SHOW THING sales KEYS ($1, $2)").unwrap();
@@ -181,10 +154,7 @@ fn explain_gives_each_sources_strategy() {
     let query = "SELECT orderno, count(DISTINCT item), (SELECT count(*) FROM customers) AS everyone
         FROM lines GROUP BY orderno";
     let thing = db.thing("t", "KEY orderno", query);
-    assert_eq!(
-        db.column_names("EXPLAIN THING t"),
-        ["source", "strategy", "cost", "missing_index"]
-    );
+    assert_eq!(db.column_names("EXPLAIN THING t"), ["source", "strategy", "cost", "missing_index"]);
     let mut rows = db.pick(&["source", "strategy"], "EXPLAIN THING t");
     rows.sort();
     assert_eq!(rows, ["customers|whole", "lines|regroup"]);
@@ -203,10 +173,7 @@ fn explain_suggests_an_index_that_can_be_created_as_printed() {
         indexes
     };
     let suggested = missing();
-    assert!(
-        suggested.iter().any(|index| index.contains("lines")),
-        "{suggested:?}"
-    );
+    assert!(suggested.iter().any(|index| index.contains("lines")), "{suggested:?}");
     db.run(&suggested.join(";"));
     assert_eq!(missing(), NO_ROWS);
 }
@@ -223,10 +190,7 @@ fn verify_shows_both_sides_of_a_difference_and_refresh_repairs_it() {
     let query = "SELECT orderno, sum(CASE orderno WHEN 2 THEN scaled(qty) ELSE qty END) AS qty
         FROM lines GROUP BY orderno";
     let thing = db.thing("t", "KEY orderno", query);
-    assert_eq!(
-        db.column_names("VERIFY THING t"),
-        ["_side", "orderno", "qty"]
-    );
+    assert_eq!(db.column_names("VERIFY THING t"), ["_side", "orderno", "qty"]);
 
     db.run("UPDATE factor SET n = 2");
     assert_eq!(db.row("SELECT qty FROM t WHERE orderno = 2"), "5");
@@ -235,9 +199,6 @@ fn verify_shows_both_sides_of_a_difference_and_refresh_repairs_it() {
     assert_eq!(differences, ["query|2|10", "stored|2|5"]);
 
     db.run("REFRESH THING t");
-    assert_eq!(
-        db.pick(&["qty", "_cause"], "SHOW THING t KEYS ('2')"),
-        ["10|refresh"]
-    );
+    assert_eq!(db.pick(&["qty", "_cause"], "SHOW THING t KEYS ('2')"), ["10|refresh"]);
     db.assert_current(&thing);
 }

@@ -22,14 +22,8 @@ fn the_table_follows_under_every_strategy() {
         ("orderno", duplicates),
     ] {
         let thing = db.thing("t", &format!("KEY {key} INTO kept"), query);
-        assert_eq!(
-            db.row("SELECT relkind FROM pg_class WHERE relname = 'kept'"),
-            "r"
-        );
-        for write in LINE_WRITES
-            .iter()
-            .chain(&["UPDATE lines SET orderno = NULL WHERE qty > 8"])
-        {
+        assert_eq!(db.row("SELECT relkind FROM pg_class WHERE relname = 'kept'"), "r");
+        for write in LINE_WRITES.iter().chain(&["UPDATE lines SET orderno = NULL WHERE qty > 8"]) {
             db.run(write);
             db.assert_exact(&thing.read_from("kept"));
         }
@@ -57,11 +51,7 @@ fn an_existing_table_is_never_taken_over() {
     let db = Db::shop();
     kept(&db);
     for table in ["orders", "lines", "kept"] {
-        db.fails(&format!(
-            "CREATE THING t KEY orderno INTO {table} AS {TOTALS}"
-        ))
-        .as_refusal()
-        .naming(table);
+        db.fails(&format!("CREATE THING t KEY orderno INTO {table} AS {TOTALS}")).as_refusal().naming(table);
     }
     assert_eq!(db.number("SELECT count(*) FROM orders"), 5);
 }
@@ -70,9 +60,7 @@ fn an_existing_table_is_never_taken_over() {
 fn changes_to_the_table_are_refused_naming_the_thing() {
     let db = Db::shop();
     let (totals, table) = kept(&db);
-    db.run(
-        "CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'",
-    );
+    db.run("CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'");
     for sql in [
         "INSERT INTO kept VALUES (9, 9, 9)",
         "UPDATE kept SET qty = 0",
@@ -129,8 +117,7 @@ fn a_policy_narrows_what_readers_see_but_not_what_is_kept() {
     db.assert_exact(&table);
     let bob = db.connect_as("bob");
     assert_eq!(bob.rows("TABLE kept"), ["3|4|21"]);
-    bob.fails("TABLE totals")
-        .with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
+    bob.fails("TABLE totals").with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
 }
 
 #[test]
@@ -139,14 +126,8 @@ fn replacing_the_thing_keeps_the_tables_grants() {
     kept(&db);
     db.run("GRANT SELECT ON kept TO bob");
     let query = TOTALS.replace("sum(qty)", "sum(qty * 2)");
-    db.run(&format!(
-        "CREATE OR REPLACE THING totals KEY orderno INTO kept AS {query}"
-    ));
-    assert_eq!(
-        db.connect_as("bob")
-            .row("SELECT qty FROM kept WHERE orderno = 3"),
-        "24"
-    );
+    db.run(&format!("CREATE OR REPLACE THING totals KEY orderno INTO kept AS {query}"));
+    assert_eq!(db.connect_as("bob").row("SELECT qty FROM kept WHERE orderno = 3"), "24");
 }
 
 #[test]
@@ -156,13 +137,7 @@ fn a_transaction_reads_its_own_writes_in_the_table() {
     let both = [table, totals.clone()];
     for level in ISOLATION_LEVELS {
         db.begin(level);
-        for step in [
-            LINE_WRITES[0],
-            "SAVEPOINT s",
-            LINE_WRITES[1],
-            "ROLLBACK TO s",
-            LINE_WRITES[2],
-        ] {
+        for step in [LINE_WRITES[0], "SAVEPOINT s", LINE_WRITES[1], "ROLLBACK TO s", LINE_WRITES[2]] {
             db.run(step);
             db.assert_exact(&both);
         }
@@ -192,9 +167,7 @@ fn a_prepared_read_of_the_table_sees_own_writes() {
     db.run("UPDATE lines SET qty = 7 WHERE orderno = 2");
     let mut copied = String::new();
     let mut client = db.client();
-    let mut copy = client
-        .copy_out("COPY kept (orderno, qty) TO STDOUT")
-        .unwrap();
+    let mut copy = client.copy_out("COPY kept (orderno, qty) TO STDOUT").unwrap();
     std::io::Read::read_to_string(&mut copy, &mut copied).unwrap();
     assert!(copied.lines().any(|line| line == "2\t7"), "{copied}");
 }

@@ -8,8 +8,7 @@ fn a_name_is_taken_once() {
     let db = Db::shop();
     let totals = db.totals();
     for name in ["totals", "orders"] {
-        db.fails(&format!("CREATE THING {name} KEY salesman AS {SALES}"))
-            .with_code(sqlstate::DUPLICATE_TABLE);
+        db.fails(&format!("CREATE THING {name} KEY salesman AS {SALES}")).with_code(sqlstate::DUPLICATE_TABLE);
     }
     db.assert_alive(&totals);
 }
@@ -17,13 +16,9 @@ fn a_name_is_taken_once() {
 #[test]
 fn if_not_exists_creates_once_and_then_says_so() {
     let db = Db::shop();
-    db.run(&format!(
-        "CREATE THING IF NOT EXISTS t KEY orderno AS {TOTALS}"
-    ));
+    db.run(&format!("CREATE THING IF NOT EXISTS t KEY orderno AS {TOTALS}"));
     let before = db.footprint();
-    db.run(&format!(
-        "CREATE THING IF NOT EXISTS t KEY salesman AS {SALES}"
-    ));
+    db.run(&format!("CREATE THING IF NOT EXISTS t KEY salesman AS {SALES}"));
     assert!(db.take_notices().contains("already exists"));
     assert_eq!(db.footprint(), before);
     db.assert_alive(&Thing::new("t", TOTALS));
@@ -33,15 +28,11 @@ fn if_not_exists_creates_once_and_then_says_so() {
 fn or_replace_changes_key_columns_and_sources_and_keeps_grants() {
     let db = Db::shop();
     let (bob, writer) = (db.connect_as("bob"), db.connect());
-    db.run(&format!(
-        "CREATE OR REPLACE THING t KEY orderno AS {TOTALS}"
-    ));
+    db.run(&format!("CREATE OR REPLACE THING t KEY orderno AS {TOTALS}"));
     db.run("GRANT SELECT ON t TO bob");
     writer.assert_alive(&Thing::new("t", TOTALS));
 
-    db.run(&format!(
-        "CREATE OR REPLACE THING t KEY salesman AS {SALES}"
-    ));
+    db.run(&format!("CREATE OR REPLACE THING t KEY salesman AS {SALES}"));
     let replaced = Thing::new("t", SALES);
     writer.assert_alive(&replaced);
     writer.assert_follows(&replaced, &["UPDATE orders SET salesman = 'cat'"]);
@@ -53,12 +44,8 @@ fn or_replace_lets_go_of_what_the_old_query_used() {
     let db = Db::shop();
     db.thing("t", "KEY orderno", TOTALS);
     let before = db.footprint();
-    db.run(&format!(
-        "CREATE OR REPLACE THING t KEY salesman AS {SALES}"
-    ));
-    db.run(&format!(
-        "CREATE OR REPLACE THING t KEY orderno AS {TOTALS}"
-    ));
+    db.run(&format!("CREATE OR REPLACE THING t KEY salesman AS {SALES}"));
+    db.run(&format!("CREATE OR REPLACE THING t KEY orderno AS {TOTALS}"));
     assert_eq!(db.footprint(), before);
     db.run("DROP TABLE orders");
     db.assert_alive(&Thing::new("t", TOTALS));
@@ -68,14 +55,8 @@ fn or_replace_lets_go_of_what_the_old_query_used() {
 fn a_refused_replacement_keeps_the_old_thing() {
     let db = Db::shop();
     let totals = db.totals();
-    db.fails(&format!(
-        "CREATE OR REPLACE THING totals KEY orderno AS {TOTALS} LIMIT 1"
-    ))
-    .as_refusal();
-    db.fails(&format!(
-        "CREATE OR REPLACE THING orders KEY orderno AS {TOTALS}"
-    ))
-    .as_refusal();
+    db.fails(&format!("CREATE OR REPLACE THING totals KEY orderno AS {TOTALS} LIMIT 1")).as_refusal();
+    db.fails(&format!("CREATE OR REPLACE THING orders KEY orderno AS {TOTALS}")).as_refusal();
     db.assert_alive(&totals);
 }
 
@@ -121,13 +102,9 @@ fn a_view_on_a_thing_holds_it_until_cascade() {
     let before = db.footprint();
     db.totals();
     db.run("CREATE VIEW big AS SELECT * FROM totals WHERE qty > 10");
-    db.run(&format!(
-        "CREATE OR REPLACE THING totals KEY orderno AS {TOTALS}"
-    ));
+    db.run(&format!("CREATE OR REPLACE THING totals KEY orderno AS {TOTALS}"));
     assert_eq!(db.rows("TABLE big"), ["3|3|12"]);
-    db.fails("DROP THING totals")
-        .with_code(sqlstate::DEPENDENT_OBJECTS)
-        .naming("big");
+    db.fails("DROP THING totals").with_code(sqlstate::DEPENDENT_OBJECTS).naming("big");
     db.run("DROP THING IF EXISTS totals CASCADE");
     assert_eq!(db.footprint(), before);
 }
@@ -136,10 +113,7 @@ fn a_view_on_a_thing_holds_it_until_cascade() {
 fn create_rolls_back() {
     let db = Db::shop();
     let before = db.footprint();
-    for (begin, undo) in [
-        ("BEGIN", "ROLLBACK"),
-        ("BEGIN; SAVEPOINT s", "ROLLBACK TO s"),
-    ] {
+    for (begin, undo) in [("BEGIN", "ROLLBACK"), ("BEGIN; SAVEPOINT s", "ROLLBACK TO s")] {
         db.run(begin);
         let things = db.one_of_each();
         db.run("UPDATE lines SET qty = qty + 1");

@@ -6,9 +6,7 @@ const KEYS: i64 = 5000;
 
 fn many_orders() -> (Db, Thing) {
     let db = Db::shop();
-    db.run(&format!(
-        "TRUNCATE lines; INSERT INTO lines (orderno, qty) SELECT g, g FROM generate_series(1, {KEYS}) g"
-    ));
+    db.run(&format!("TRUNCATE lines; INSERT INTO lines (orderno, qty) SELECT g, g FROM generate_series(1, {KEYS}) g"));
     let totals = db.totals();
     db.run("ANALYZE");
     (db, totals)
@@ -17,11 +15,7 @@ fn many_orders() -> (Db, Thing) {
 /// Runs `sql` in the open transaction, and shows that it fetched few rows from any table.
 #[track_caller]
 fn look_up(conn: &Conn, sql: &str) -> Vec<String> {
-    let fetched = || {
-        conn.number(
-            "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables",
-        )
-    };
+    let fetched = || conn.number("SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables");
     let before = fetched();
     let rows = conn.rows(sql);
     let cost = fetched() - before;
@@ -56,20 +50,11 @@ fn equalities_lists_and_ranges_are_lookups() {
             ("WHERE orderno = 7 AND qty > 7", &[]),
             ("WHERE orderno IS NULL", &[]),
             ("WHERE orderno = (SELECT 3 + 4)", &["7"]),
-            (
-                "WHERE orderno IN (9, 7, 7, NULL, -1) ORDER BY orderno",
-                &["7", "9"],
-            ),
-            (
-                "WHERE orderno > 6 AND orderno <= 8 ORDER BY orderno",
-                &["7", "8"],
-            ),
+            ("WHERE orderno IN (9, 7, 7, NULL, -1) ORDER BY orderno", &["7", "9"]),
+            ("WHERE orderno > 6 AND orderno <= 8 ORDER BY orderno", &["7", "8"]),
             ("ORDER BY orderno LIMIT 2", &["1", "2"]),
         ] {
-            assert_eq!(
-                look_up(&db, &format!("SELECT qty FROM totals {rest}")),
-                expected
-            );
+            assert_eq!(look_up(&db, &format!("SELECT qty FROM totals {rest}")), expected);
         }
         assert_eq!(look_up(&db, "SHOW THING totals KEYS ('7', '9')").len(), 2);
     }
@@ -116,10 +101,7 @@ fn a_text_key_is_looked_up_too() {
     let query = "SELECT 'no. ' || orderno AS label, sum(qty) AS qty FROM lines GROUP BY 1";
     db.thing("labelled", "KEY label", query);
     db.run("BEGIN");
-    assert_eq!(
-        look_up(&db, "SELECT qty FROM labelled WHERE label = 'no. 7'"),
-        ["7"]
-    );
+    assert_eq!(look_up(&db, "SELECT qty FROM labelled WHERE label = 'no. 7'"), ["7"]);
 }
 
 #[test]
@@ -128,10 +110,7 @@ fn a_condition_under_another_collation_is_not_mistaken_for_a_lookup() {
     db.run("CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false)");
     db.sales();
     for condition in ["= 'ANN' COLLATE nocase", "< 'B' COLLATE nocase"] {
-        assert_eq!(
-            db.rows(&format!("SELECT qty FROM sales WHERE salesman {condition}")),
-            ["17"]
-        );
+        assert_eq!(db.rows(&format!("SELECT qty FROM sales WHERE salesman {condition}")), ["17"]);
     }
 }
 
@@ -140,11 +119,7 @@ fn order_holds_with_changes_pending() {
     let db = Db::shop();
     db.totals();
     db.run("BEGIN; INSERT INTO lines (orderno) VALUES (NULL), (0), (9); DELETE FROM lines WHERE orderno = 2");
-    let keys = |order| {
-        db.rows(&format!(
-            "SELECT orderno FROM totals ORDER BY orderno {order}"
-        ))
-    };
+    let keys = |order| db.rows(&format!("SELECT orderno FROM totals ORDER BY orderno {order}"));
     assert_eq!(keys("ASC"), ["0", "1", "3", "9", "NULL"]);
     assert_eq!(keys("DESC"), ["NULL", "9", "3", "1", "0"]);
     assert_eq!(keys("NULLS FIRST"), ["NULL", "0", "1", "3", "9"]);
@@ -154,22 +129,15 @@ fn order_holds_with_changes_pending() {
 fn every_join_method_gives_the_same_answer() {
     let db = Db::shop();
     let totals = db.totals();
-    let join = |side: &str| {
-        db.rows(&format!(
-            "SELECT l.id, t.qty FROM lines l LEFT JOIN {side} t USING (orderno) ORDER BY 1"
-        ))
-    };
+    let join =
+        |side: &str| db.rows(&format!("SELECT l.id, t.qty FROM lines l LEFT JOIN {side} t USING (orderno) ORDER BY 1"));
     db.run("BEGIN; INSERT INTO lines (orderno) VALUES (0), (2), (NULL)");
     for method in ["nestloop", "hashjoin", "mergejoin"] {
         db.run(&format!(
             "SET enable_nestloop = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
              SET enable_{method} = on"
         ));
-        assert_eq!(
-            join("totals"),
-            join(&format!("({})", totals.query)),
-            "{method}"
-        );
+        assert_eq!(join("totals"), join(&format!("({})", totals.query)), "{method}");
     }
 }
 
@@ -177,9 +145,7 @@ fn every_join_method_gives_the_same_answer() {
 fn parallel_plans_see_own_writes() {
     let db = Db::shop();
     let things = db.one_of_each();
-    db.run(
-        "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0",
-    );
+    db.run("SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0");
     db.assert_alive(&things);
 }
 
@@ -187,17 +153,11 @@ fn parallel_plans_see_own_writes() {
 fn a_small_write_reads_little_of_a_large_table() {
     let (db, totals) = many_orders();
     let regrouped = "SELECT orderno, count(DISTINCT item), min(qty) FROM lines GROUP BY 1";
-    let things = [
-        totals,
-        db.sales(),
-        db.thing("regrouped", "KEY orderno", regrouped),
-    ];
+    let things = [totals, db.sales(), db.thing("regrouped", "KEY orderno", regrouped)];
     let writer = db.connect();
     let fetched = || {
         writer.run("SELECT pg_stat_force_next_flush()");
-        writer.number(
-            "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_user_tables",
-        )
+        writer.number("SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_user_tables")
     };
     db.run("SELECT pg_stat_force_next_flush()");
     db.run("SELECT");

@@ -20,10 +20,7 @@ fn at_each_level(scenario: impl Fn(&Db, &[Thing; 4])) {
 fn after_each_statement_and_for_nobody_else() {
     at_each_level(|db, things| {
         let other = db.connect();
-        for write in LINE_WRITES
-            .iter()
-            .chain(&["UPDATE orders SET salesman = 'cat'"])
-        {
+        for write in LINE_WRITES.iter().chain(&["UPDATE orders SET salesman = 'cat'"]) {
             db.run(write);
             db.assert_exact(things);
             other.assert_exact(things);
@@ -66,9 +63,7 @@ fn a_cursor_sees_only_writes_made_before_it_was_declared() {
         for (number, Thing { name, query, .. }) in things.iter().enumerate() {
             db.run(LINE_WRITES[0]);
             let expected = db.rows(&format!("SELECT * FROM ({query}) q ORDER BY 1"));
-            db.run(&format!(
-                "DECLARE c{number} CURSOR FOR SELECT * FROM {name} ORDER BY 1"
-            ));
+            db.run(&format!("DECLARE c{number} CURSOR FOR SELECT * FROM {name} ORDER BY 1"));
             db.run("INSERT INTO lines (orderno) VALUES (1), (3), (-1)");
             let first = db.rows(&format!("FETCH 1 FROM c{number}"));
             db.run("UPDATE lines SET qty = qty + 1");
@@ -87,10 +82,7 @@ fn held_and_scrolling_cursors() {
          DECLARE c SCROLL CURSOR WITH HOLD FOR SELECT qty FROM totals ORDER BY orderno;
          DELETE FROM lines",
     );
-    assert_eq!(
-        db.rows("FETCH 2 FROM c; FETCH PRIOR FROM c"),
-        ["5", "6", "5"]
-    );
+    assert_eq!(db.rows("FETCH 2 FROM c; FETCH PRIOR FROM c"), ["5", "6", "5"]);
     db.run("COMMIT");
     assert_eq!(db.rows("FETCH ALL FROM c"), ["6", "12"]);
 }
@@ -99,10 +91,7 @@ fn held_and_scrolling_cursors() {
 fn a_statement_does_not_see_its_own_changes() {
     at_each_level(|db, _| {
         db.run("UPDATE lines l SET qty = (SELECT qty FROM totals t WHERE t.orderno = l.orderno)");
-        assert_eq!(
-            db.rows("SELECT qty FROM totals ORDER BY orderno"),
-            ["10", "5", "36"]
-        );
+        assert_eq!(db.rows("SELECT qty FROM totals ORDER BY orderno"), ["10", "5", "36"]);
         let during = "WITH gone AS (DELETE FROM lines RETURNING 1)
             SELECT (SELECT count(*) FROM gone), (SELECT sum(qty) FROM totals)";
         assert_eq!(db.row(during), "6|51");
@@ -113,12 +102,7 @@ fn a_statement_does_not_see_its_own_changes() {
 fn create_checker(db: &Db, things: &[Thing], volatility: &str) {
     let checks: Vec<String> = things
         .iter()
-        .map(|thing| {
-            format!(
-                "RETURN QUERY SELECT d::text FROM ({}) d;",
-                thing.differences("true")
-            )
-        })
+        .map(|thing| format!("RETURN QUERY SELECT d::text FROM ({}) d;", thing.differences("true")))
         .collect();
     db.run(&format!(
         "CREATE FUNCTION differences() RETURNS SETOF text {volatility} LANGUAGE plpgsql
@@ -174,9 +158,8 @@ fn in_a_function_that_the_writing_statement_calls() {
         at_each_level(|db, things| {
             create_checker(db, things, volatility);
             db.run(LINE_WRITES[0]);
-            let mut found = db.rows(
-                "UPDATE lines SET qty = qty + 1 RETURNING ARRAY(SELECT differences() WHERE id > 0)",
-            );
+            let mut found =
+                db.rows("UPDATE lines SET qty = qty + 1 RETURNING ARRAY(SELECT differences() WHERE id > 0)");
             found.retain(|differences| differences != "{}");
             assert_eq!(found, NO_ROWS, "{volatility}");
         });

@@ -17,18 +17,9 @@ fn partitioned() -> (Db, [Thing; 3]) {
          INSERT INTO sales VALUES ('north', 1, 1), ('north', 11, 2), ('south', 1, 4), ('south', 2, 8)",
     );
     let things = [
-        (
-            "by_item",
-            "SELECT item AS k, sum(qty), max(region) FROM sales GROUP BY 1",
-        ),
-        (
-            "by_region",
-            "SELECT region AS k, count(DISTINCT item) FROM sales GROUP BY 1",
-        ),
-        (
-            "pairs",
-            "SELECT a.region AS k, sum(b.qty) FROM sales a JOIN sales b USING (item) GROUP BY 1",
-        ),
+        ("by_item", "SELECT item AS k, sum(qty), max(region) FROM sales GROUP BY 1"),
+        ("by_region", "SELECT region AS k, count(DISTINCT item) FROM sales GROUP BY 1"),
+        ("pairs", "SELECT a.region AS k, sum(b.qty) FROM sales a JOIN sales b USING (item) GROUP BY 1"),
     ];
     let things = things.map(|(name, query)| db.thing(name, "KEY k", query));
     (db, things)
@@ -54,29 +45,14 @@ fn partitions_are_added_detached_truncated_and_dropped() {
     let veteran = db.connect();
     for (ddl, write) in [
         ("SELECT", "UPDATE sales SET qty = qty + 1"),
-        (
-            "CREATE TABLE west PARTITION OF sales FOR VALUES IN ('west')",
-            "INSERT INTO west VALUES ('west', 1, 9)",
-        ),
-        (
-            "ALTER TABLE sales ATTACH PARTITION spare FOR VALUES IN ('east')",
-            "UPDATE spare SET qty = 7",
-        ),
+        ("CREATE TABLE west PARTITION OF sales FOR VALUES IN ('west')", "INSERT INTO west VALUES ('west', 1, 9)"),
+        ("ALTER TABLE sales ATTACH PARTITION spare FOR VALUES IN ('east')", "UPDATE spare SET qty = 7"),
         ("TRUNCATE spare", "INSERT INTO spare VALUES (2, 'east', 3)"),
         ("TRUNCATE west", "INSERT INTO west VALUES ('west', 1, 9)"),
-        (
-            "ALTER TABLE sales DETACH PARTITION south",
-            "UPDATE south SET qty = 0; TRUNCATE south",
-        ),
-        (
-            "ALTER TABLE north_low DISABLE TRIGGER ALL",
-            "UPDATE north_low SET qty = 5",
-        ),
+        ("ALTER TABLE sales DETACH PARTITION south", "UPDATE south SET qty = 0; TRUNCATE south"),
+        ("ALTER TABLE north_low DISABLE TRIGGER ALL", "UPDATE north_low SET qty = 5"),
         ("DROP TABLE north_high", "UPDATE north SET qty = 6"),
-        (
-            "UPDATE sales SET qty = 2; DROP TABLE north",
-            "UPDATE sales SET qty = 3",
-        ),
+        ("UPDATE sales SET qty = 2; DROP TABLE north", "UPDATE sales SET qty = 3"),
         ("TRUNCATE sales", "INSERT INTO sales VALUES ('west', 1, 1)"),
     ] {
         db.assert_follows(&things, &[ddl]);
@@ -87,11 +63,7 @@ fn partitions_are_added_detached_truncated_and_dropped() {
 #[test]
 fn a_thing_on_one_partition_sees_writes_through_the_parent() {
     let (db, _) = partitioned();
-    let thing = db.thing(
-        "t",
-        "KEY item",
-        "SELECT item, sum(qty) FROM south GROUP BY 1",
-    );
+    let thing = db.thing("t", "KEY item", "SELECT item, sum(qty) FROM south GROUP BY 1");
     let writes = [
         "UPDATE sales SET region = 'south' WHERE item = 1",
         "TRUNCATE sales",
@@ -129,10 +101,7 @@ fn a_concurrent_detach_is_exact_at_every_stage() {
     old.assert_exact(&things);
     old.run("COMMIT");
     detach.finish();
-    db.assert_follows(
-        &things,
-        &["UPDATE sales SET qty = 9; UPDATE south SET qty = 0"],
-    );
+    db.assert_follows(&things, &["UPDATE sales SET qty = 9; UPDATE south SET qty = 0"]);
 }
 
 #[test]

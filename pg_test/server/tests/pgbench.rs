@@ -14,11 +14,7 @@ const BOOKS_BALANCE: &str = "
 #[test]
 fn sixteen_clients() {
     let db = Db::empty();
-    output_of(
-        db.command("pgbench")
-            .args(["--initialize", "--scale=10", "--quiet"]),
-        "",
-    );
+    output_of(db.command("pgbench").args(["--initialize", "--scale=10", "--quiet"]), "");
     let things = [
         db.thing(
             "branch_balances",
@@ -63,10 +59,7 @@ fn sixteen_clients() {
         });
 
         let report = load.join().unwrap();
-        assert!(
-            report.contains("number of failed transactions: 0 "),
-            "{report}"
-        );
+        assert!(report.contains("number of failed transactions: 0 "), "{report}");
     });
     for thing in &things {
         assert_eq!(db.status(thing, "strategy, full_recomputes"), "delta|0");

@@ -43,21 +43,10 @@ fn both_commit(db: &Db, thing: &Thing, writes: [&str; 2], read: &str, expected: 
 
 /// Each race runs against one Thing at a time, since another's locks would order the commits.
 fn for_each_strategy(writes: [&str; 2], line_count: &str) {
-    for (key, query) in [
-        ("orderno", TOTALS),
-        ("salesman", SALES),
-        ("orderno", VARIETY),
-        ("orderno", SHARES),
-    ] {
+    for (key, query) in [("orderno", TOTALS), ("salesman", SALES), ("orderno", VARIETY), ("orderno", SHARES)] {
         let db = Db::shop();
         let thing = db.thing("t", &format!("KEY {key}"), query);
-        both_commit(
-            &db,
-            &thing,
-            writes,
-            "SELECT count(*) FROM lines",
-            &[line_count],
-        );
+        both_commit(&db, &thing, writes, "SELECT count(*) FROM lines", &[line_count]);
     }
 }
 
@@ -66,8 +55,7 @@ fn two_transactions_insert_the_first_row_of_one_group() {
     for key in ["9", "NULL"] {
         let db = Db::shop();
         let insert = format!("INSERT INTO lines (orderno) VALUES ({key})");
-        let read =
-            format!("SELECT line_count FROM totals WHERE orderno IS NOT DISTINCT FROM {key}");
+        let read = format!("SELECT line_count FROM totals WHERE orderno IS NOT DISTINCT FROM {key}");
         both_commit(&db, &db.totals(), [&insert, &insert], &read, &["2"]);
     }
 }
@@ -77,45 +65,24 @@ fn two_transactions_start_one_group_with_keys_that_differ_in_bytes() {
     let db = Db::shop();
     let query = "SELECT price, count(*) FROM lines GROUP BY price";
     let thing = db.thing("t", "KEY price", query).compared_by_value();
-    let writes = [
-        "INSERT INTO lines (price) VALUES (7.0)",
-        "INSERT INTO lines (price) VALUES (7.00)",
-    ];
-    both_commit(
-        &db,
-        &thing,
-        writes,
-        "SELECT count FROM t WHERE price = 7",
-        &["2"],
-    );
+    let writes = ["INSERT INTO lines (price) VALUES (7.0)", "INSERT INTO lines (price) VALUES (7.00)"];
+    both_commit(&db, &thing, writes, "SELECT count FROM t WHERE price = 7", &["2"]);
 }
 
 #[test]
 fn one_empties_a_group_that_the_other_adds_to() {
-    let writes = [
-        "DELETE FROM lines WHERE id = 3",
-        "INSERT INTO lines (orderno) VALUES (2)",
-    ];
+    let writes = ["DELETE FROM lines WHERE id = 3", "INSERT INTO lines (orderno) VALUES (2)"];
     for_each_strategy(writes, "6");
 }
 
 #[test]
 fn each_removes_half_of_a_group() {
-    for_each_strategy(
-        [
-            "DELETE FROM lines WHERE id = 1",
-            "DELETE FROM lines WHERE id = 2",
-        ],
-        "4",
-    );
+    for_each_strategy(["DELETE FROM lines WHERE id = 1", "DELETE FROM lines WHERE id = 2"], "4");
 }
 
 #[test]
 fn one_adds_an_order_and_the_other_its_lines() {
-    let writes = [
-        "INSERT INTO orders VALUES (9, 1, 'cat')",
-        "INSERT INTO lines (orderno, qty) VALUES (9, 2), (9, 3)",
-    ];
+    let writes = ["INSERT INTO orders VALUES (9, 1, 'cat')", "INSERT INTO lines (orderno, qty) VALUES (9, 2), (9, 3)"];
     for_each_strategy(writes, "8");
 }
 
@@ -130,10 +97,7 @@ fn one_moves_an_order_while_the_other_changes_its_lines() {
 
 #[test]
 fn one_deletes_an_order_while_the_other_adds_a_line() {
-    let writes = [
-        "DELETE FROM orders WHERE orderno = 4",
-        "INSERT INTO lines (orderno) VALUES (4)",
-    ];
+    let writes = ["DELETE FROM orders WHERE orderno = 4", "INSERT INTO lines (orderno) VALUES (4)"];
     for_each_strategy(writes, "7");
 }
 
@@ -146,10 +110,8 @@ fn each_adds_one_link_of_a_three_table_join() {
              JOIN lines USING (orderno) GROUP BY region"
         );
         let thing = db.thing("t", "KEY region", &query);
-        let writes = [
-            "UPDATE orders SET customer = 3 WHERE orderno = 5",
-            "INSERT INTO lines (orderno, qty) VALUES (5, 8)",
-        ];
+        let writes =
+            ["UPDATE orders SET customer = 3 WHERE orderno = 5", "INSERT INTO lines (orderno, qty) VALUES (5, 8)"];
         let read = "SELECT sum FROM t WHERE region = 'south'";
         both_commit(&db, &thing, writes, read, &["8"]);
     }
@@ -171,22 +133,9 @@ fn each_adds_one_side_of_a_self_join() {
 #[test]
 fn two_transactions_remove_the_lowest_and_second_lowest_value() {
     let db = Db::shop();
-    let thing = db.thing(
-        "t",
-        "KEY orderno",
-        "SELECT orderno, min(qty) FROM lines GROUP BY 1",
-    );
-    let writes = [
-        "DELETE FROM lines WHERE id = 5",
-        "DELETE FROM lines WHERE id = 6",
-    ];
-    both_commit(
-        &db,
-        &thing,
-        writes,
-        "SELECT min FROM t WHERE orderno = 3",
-        &["7"],
-    );
+    let thing = db.thing("t", "KEY orderno", "SELECT orderno, min(qty) FROM lines GROUP BY 1");
+    let writes = ["DELETE FROM lines WHERE id = 5", "DELETE FROM lines WHERE id = 6"];
+    both_commit(&db, &thing, writes, "SELECT min FROM t WHERE orderno = 3", &["7"]);
 }
 
 #[test]
@@ -205,9 +154,7 @@ fn two_transactions_touch_two_keys_in_opposite_order() {
     let gate = Gate::new(&db);
     let (t1, t2) = (db.connect(), db.connect());
     for (conn, key) in [(&t1, 1), (&t2, 2), (&t1, 2), (&t2, 1)] {
-        conn.run(&format!(
-            "BEGIN; INSERT INTO lines (orderno) VALUES ({key})"
-        ));
+        conn.run(&format!("BEGIN; INSERT INTO lines (orderno) VALUES ({key})"));
         conn.assert_exact(&things);
     }
     gate.commit_together(&t1, &t2).finish();
@@ -222,9 +169,7 @@ fn a_writer_that_read_the_thing_waits_for_a_row_that_a_committer_holds() {
     t1.run("BEGIN; UPDATE lines SET qty = 10 WHERE id = 1");
     t1.assert_exact(&things);
     t2.run("BEGIN; UPDATE lines SET qty = 20 WHERE id = 2");
-    let waiting = t1
-        .start("UPDATE lines SET qty = qty + 1 WHERE id = 2")
-        .blocked();
+    let waiting = t1.start("UPDATE lines SET qty = qty + 1 WHERE id = 2").blocked();
     t2.run("COMMIT");
     waiting.finish();
     t1.run("COMMIT");
@@ -257,14 +202,9 @@ fn a_commit_cancelled_while_it_waits_for_a_key_leaves_no_trace() {
     let (slow, impatient) = (db.connect(), db.connect());
     slow.run("BEGIN; INSERT INTO lines (orderno) VALUES (1)");
     gate.during_commit(&slow, || {
-        let insert = impatient
-            .start("INSERT INTO lines (orderno) VALUES (1), (2)")
-            .blocked();
+        let insert = impatient.start("INSERT INTO lines (orderno) VALUES (1), (2)").blocked();
         db.run(&format!("SELECT pg_cancel_backend({})", impatient.pid));
-        insert
-            .outcome()
-            .unwrap_err()
-            .with_code(sqlstate::QUERY_CANCELED);
+        insert.outcome().unwrap_err().with_code(sqlstate::QUERY_CANCELED);
     });
     assert_eq!(db.number("SELECT count(*) FROM lines"), 7);
     impatient.assert_alive(&totals);
@@ -279,9 +219,7 @@ fn serializable_writers_of_one_sum_do_not_conflict() {
         writer.begin("SERIALIZABLE");
         writer.run("INSERT INTO lines (orderno) VALUES (1), (9)");
     }
-    db.assert_incremental(&totals, || {
-        writers.iter().for_each(|writer| writer.run("COMMIT"))
-    });
+    db.assert_incremental(&totals, || writers.iter().for_each(|writer| writer.run("COMMIT")));
 }
 
 #[test]
@@ -295,8 +233,7 @@ fn write_skew_through_a_thing_is_caught_under_serializable() {
         conn.run(&format!("INSERT INTO lines (orderno) VALUES ({written})"));
     }
     t1.run("COMMIT");
-    t2.fails("COMMIT")
-        .with_code(sqlstate::SERIALIZATION_FAILURE);
+    t2.fails("COMMIT").with_code(sqlstate::SERIALIZATION_FAILURE);
     db.assert_current(&totals);
 }
 
@@ -308,9 +245,7 @@ fn an_old_snapshot_keeps_its_own_answer() {
     for change in [
         "UPDATE lines SET qty = qty + 1",
         "DELETE FROM lines WHERE id = 1; REFRESH THING totals; REFRESH THING variety",
-        &format!(
-            "DELETE FROM lines WHERE id = 2; CREATE OR REPLACE THING totals KEY orderno AS {TOTALS}"
-        ),
+        &format!("DELETE FROM lines WHERE id = 2; CREATE OR REPLACE THING totals KEY orderno AS {TOTALS}"),
     ] {
         old.begin_with_snapshot("REPEATABLE READ");
         db.run(change);
@@ -329,9 +264,7 @@ fn create_waits_for_an_open_writer() {
         let (writer, creator) = (db.connect(), db.connect());
         writer.run("BEGIN; INSERT INTO lines (orderno) VALUES (9)");
         creator.begin_with_snapshot(level);
-        let create = creator
-            .start(&format!("CREATE THING totals KEY orderno AS {TOTALS}"))
-            .blocked();
+        let create = creator.start(&format!("CREATE THING totals KEY orderno AS {TOTALS}")).blocked();
         writer.run("COMMIT");
         create.finish();
         creator.run("COMMIT");
@@ -346,9 +279,7 @@ fn a_writer_waits_for_an_open_create() {
     writer.begin_with_snapshot("REPEATABLE READ");
     db.run("BEGIN");
     let totals = db.totals();
-    let insert = writer
-        .start("INSERT INTO lines (orderno) VALUES (1), (9)")
-        .blocked();
+    let insert = writer.start("INSERT INTO lines (orderno) VALUES (1), (9)").blocked();
     db.run("COMMIT");
     insert.finish();
     writer.assert_exact(&totals);
@@ -388,11 +319,8 @@ fn management_waits_its_turn_beside_an_open_writer() {
     let [totals, sales, ..] = db.one_of_each();
     let writer = db.connect();
     let replace = format!("CREATE OR REPLACE THING totals KEY orderno AS {TOTALS}");
-    for (statement, survivor) in [
-        ("REFRESH THING totals", &totals),
-        (&replace, &totals),
-        ("DROP THING totals", &sales),
-    ] {
+    for (statement, survivor) in [("REFRESH THING totals", &totals), (&replace, &totals), ("DROP THING totals", &sales)]
+    {
         writer.run("BEGIN; INSERT INTO lines (orderno) VALUES (1), (9)");
         let pending = db.start(statement).blocked_or_done();
         writer.run("COMMIT");

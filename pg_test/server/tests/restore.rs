@@ -25,10 +25,7 @@ impl Original {
         db.thing("days", "KEY day TIME ZONE 'Asia/Tokyo'", days);
         let mut things = db.one_of_each().to_vec();
         things.extend([
-            Thing::new(
-                "days",
-                &days.replace("at::", "timezone('Asia/Tokyo', at)::"),
-            ),
+            Thing::new("days", &days.replace("at::", "timezone('Asia/Tokyo', at)::")),
             db.connect_as("alice").thing("hers", "KEY orderno", TOTALS),
             db.thing("with_table", "KEY orderno INTO kept", TOTALS),
             db.thing("itself", "KEY orderno INTO itself", TOTALS),
@@ -56,13 +53,7 @@ impl Original {
         let copy = Server::shared().database_without_extension();
         let archive = copy.server.dir().join(&copy.name);
         let archive = archive.to_str().unwrap();
-        self.dump(&[
-            "--format=directory",
-            "--jobs=2",
-            "--no-sync",
-            "--file",
-            archive,
-        ]);
+        self.dump(&["--format=directory", "--jobs=2", "--no-sync", "--file", archive]);
         let mut restore = copy.command("pg_restore");
         restore.args(["--exit-on-error", "--dbname", &copy.name]);
         output_of(restore.args(options).arg(archive), "");
@@ -72,10 +63,7 @@ impl Original {
     fn assert_works_in(&self, copy: &Db) {
         assert_eq!(copy.things(), self.db.things());
         copy.assert_alive(&self.things);
-        copy.assert_follows(
-            &self.things,
-            &["INSERT INTO events VALUES ('2024-03-01 22:00+00')"],
-        );
+        copy.assert_follows(&self.things, &["INSERT INTO events VALUES ('2024-03-01 22:00+00')"]);
         copy.assert_exact(&Thing::new("kept", TOTALS));
         copy.fails("DELETE FROM kept").naming("with_table");
         assert!(copy.holds("to_regclass('kept_by_qty') IS NOT NULL"));
@@ -114,9 +102,7 @@ fn in_a_single_transaction() {
 #[test]
 fn over_itself_with_clean() {
     let original = Original::new();
-    original
-        .db
-        .psql(&original.dump(&["--clean", "--if-exists"]));
+    original.db.psql(&original.dump(&["--clean", "--if-exists"]));
     original.assert_works_in(&original.db);
 }
 
@@ -144,9 +130,7 @@ fn data_only_does_not_double_anything() {
 fn restored_things_hold_their_sources_and_drop_cleanly() {
     let original = Original::new();
     let copy = original.restore_plain(&[]);
-    copy.fails("DROP TABLE events")
-        .with_code(sqlstate::DEPENDENT_OBJECTS)
-        .naming("days");
+    copy.fails("DROP TABLE events").with_code(sqlstate::DEPENDENT_OBJECTS).naming("days");
     for db in [&original.db, &copy] {
         for thing in &original.things {
             db.run(&format!("DROP THING IF EXISTS {} CASCADE", thing.name));

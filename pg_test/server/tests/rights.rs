@@ -15,26 +15,15 @@ fn denied(conn: &Conn, sql: &str) {
     conn.fails(sql).with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
 }
 
-const READS: [&str; 4] = [
-    "TABLE totals",
-    "SHOW THING totals",
-    "SHOW THING totals KEYS ('1')",
-    "SELECT asql.run('SHOW THING totals')",
-];
+const READS: [&str; 4] =
+    ["TABLE totals", "SHOW THING totals", "SHOW THING totals KEYS ('1')", "SELECT asql.run('SHOW THING totals')"];
 
 #[test]
 fn create_needs_select_and_trigger_on_every_source() {
     let (db, _, bob) = shop();
     let create = format!("CREATE THING totals KEY orderno READS orders AS {TOTALS}");
-    for missing in [
-        "SELECT ON lines",
-        "TRIGGER ON lines",
-        "SELECT ON orders",
-        "TRIGGER ON orders",
-    ] {
-        db.run(&format!(
-            "GRANT SELECT, TRIGGER ON lines, orders TO bob; REVOKE {missing} FROM bob"
-        ));
+    for missing in ["SELECT ON lines", "TRIGGER ON lines", "SELECT ON orders", "TRIGGER ON orders"] {
+        db.run(&format!("GRANT SELECT, TRIGGER ON lines, orders TO bob; REVOKE {missing} FROM bob"));
         denied(&bob, &create);
     }
     db.run("GRANT TRIGGER ON orders TO bob");
@@ -51,30 +40,16 @@ fn create_needs_the_schemas_and_functions_too() {
          CREATE FUNCTION secret(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN n; END';
          REVOKE EXECUTE ON FUNCTION secret FROM PUBLIC",
     );
-    denied(
-        &alice,
-        &format!("CREATE THING closed.t KEY orderno AS {TOTALS}"),
-    );
-    denied(
-        &alice,
-        &format!("CREATE THING t KEY orderno INTO closed.t AS {TOTALS}"),
-    );
-    denied(
-        &alice,
-        "CREATE THING t KEY id AS SELECT id, sum(secret(qty)) FROM lines GROUP BY 1",
-    );
+    denied(&alice, &format!("CREATE THING closed.t KEY orderno AS {TOTALS}"));
+    denied(&alice, &format!("CREATE THING t KEY orderno INTO closed.t AS {TOTALS}"));
+    denied(&alice, "CREATE THING t KEY id AS SELECT id, sum(secret(qty)) FROM lines GROUP BY 1");
 }
 
 #[test]
 fn a_source_whose_row_security_applies_to_the_owner_is_refused() {
     let (db, alice, _) = shop();
-    db.run(
-        "ALTER TABLE lines ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON lines USING (qty > 4)",
-    );
-    alice
-        .fails(&format!("CREATE THING totals KEY orderno AS {TOTALS}"))
-        .as_refusal()
-        .naming("lines");
+    db.run("ALTER TABLE lines ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON lines USING (qty > 4)");
+    alice.fails(&format!("CREATE THING totals KEY orderno AS {TOTALS}")).as_refusal().naming("lines");
     db.assert_alive(&db.totals());
 }
 
@@ -82,10 +57,7 @@ fn a_source_whose_row_security_applies_to_the_owner_is_refused() {
 fn reading_takes_select_on_the_thing_and_nothing_else() {
     let (_db, alice, bob) = shop();
     alice.totals();
-    for sql in READS
-        .iter()
-        .chain(&["VERIFY THING totals", "EXPLAIN THING totals"])
-    {
+    for sql in READS.iter().chain(&["VERIFY THING totals", "EXPLAIN THING totals"]) {
         denied(&bob, sql);
     }
     assert_eq!(bob.things(), NO_ROWS);
@@ -116,10 +88,7 @@ fn only_the_owner_manages() {
     denied(&bob, "DROP THING totals");
     denied(&bob, "REFRESH THING totals");
     denied(&bob, "SELECT asql.run('DROP THING totals')");
-    denied(
-        &bob,
-        &format!("CREATE OR REPLACE THING totals KEY orderno AS {TOTALS}"),
-    );
+    denied(&bob, &format!("CREATE OR REPLACE THING totals KEY orderno AS {TOTALS}"));
     alice.run("REFRESH THING totals");
     db.assert_alive(&totals);
 }
@@ -143,10 +112,7 @@ fn a_writer_needs_no_rights_on_the_thing_or_its_other_sources() {
     let (db, alice, bob) = shop();
     let things = alice.one_of_each();
     db.run("GRANT INSERT, TRUNCATE ON lines TO bob");
-    for write in [
-        "INSERT INTO lines (id, orderno) VALUES (50, 1)",
-        "TRUNCATE lines",
-    ] {
+    for write in ["INSERT INTO lines (id, orderno) VALUES (50, 1)", "TRUNCATE lines"] {
         bob.run(write);
         db.assert_current(&things);
     }
@@ -204,17 +170,9 @@ fn an_expression_cannot_change_the_writers_role_or_session() {
          CREATE FUNCTION disguised(command text) RETURNS int IMMUTABLE LANGUAGE plpgsql
            AS 'BEGIN RETURN obey(command); END'",
     );
-    alice.thing(
-        "t",
-        "KEY id",
-        "SELECT id, sum(disguised(item)) FROM lines GROUP BY 1",
-    );
+    alice.thing("t", "KEY id", "SELECT id, sum(disguised(item)) FROM lines GROUP BY 1");
     let write = |command| format!("INSERT INTO lines (item) VALUES ('{command}')");
-    for command in [
-        "RESET ROLE",
-        "SET SESSION AUTHORIZATION postgres",
-        "CREATE TEMP TABLE orders ()",
-    ] {
+    for command in ["RESET ROLE", "SET SESSION AUTHORIZATION postgres", "CREATE TEMP TABLE orders ()"] {
         denied(&db, &write(command));
     }
     db.run(&write("SET search_path = elsewhere"));
@@ -224,14 +182,8 @@ fn an_expression_cannot_change_the_writers_role_or_session() {
 #[test]
 fn an_owner_who_may_no_longer_read_a_source_gets_nothing_from_it() {
     for (lose, regain) in [
-        (
-            "REVOKE SELECT ON lines FROM alice",
-            "GRANT SELECT ON lines TO alice",
-        ),
-        (
-            "ALTER TABLE lines ENABLE ROW LEVEL SECURITY",
-            "ALTER TABLE lines DISABLE ROW LEVEL SECURITY",
-        ),
+        ("REVOKE SELECT ON lines FROM alice", "GRANT SELECT ON lines TO alice"),
+        ("ALTER TABLE lines ENABLE ROW LEVEL SECURITY", "ALTER TABLE lines DISABLE ROW LEVEL SECURITY"),
     ] {
         let (db, alice, bob) = shop();
         let totals = alice.thing("totals", "KEY orderno INTO kept", TOTALS);
@@ -242,10 +194,7 @@ fn an_owner_who_may_no_longer_read_a_source_gets_nothing_from_it() {
         db.run(lose);
         db.assert_stale(&totals);
         db.run("INSERT INTO lines (orderno) VALUES (99)");
-        for sql in READS
-            .iter()
-            .chain(&["VERIFY THING totals", "REFRESH THING totals"])
-        {
+        for sql in READS.iter().chain(&["VERIFY THING totals", "REFRESH THING totals"]) {
             denied(&alice, sql);
         }
         denied(&bob, "EXECUTE cached");
@@ -267,9 +216,7 @@ fn losing_a_role_loses_its_rights() {
     let (db, _, bob) = shop();
     // Roles belong to the whole cluster, so this one is named after the database.
     let readers = format!("{}_readers", db.name);
-    db.run(&format!(
-        "CREATE ROLE {readers} ROLE bob; GRANT SELECT, TRIGGER ON lines TO {readers}"
-    ));
+    db.run(&format!("CREATE ROLE {readers} ROLE bob; GRANT SELECT, TRIGGER ON lines TO {readers}"));
     let totals = bob.totals();
     db.assert_alive(&totals);
     db.run(&format!("REVOKE {readers} FROM bob"));
@@ -281,10 +228,7 @@ fn losing_a_role_loses_its_rights() {
 
 #[test]
 fn a_new_owner_brings_its_own_rights() {
-    for hand_over in [
-        "ALTER TABLE totals OWNER TO bob",
-        "REASSIGN OWNED BY alice TO bob",
-    ] {
+    for hand_over in ["ALTER TABLE totals OWNER TO bob", "REASSIGN OWNED BY alice TO bob"] {
         let (db, alice, bob) = shop();
         let totals = alice.totals();
         db.run(hand_over);

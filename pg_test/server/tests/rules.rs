@@ -71,21 +71,13 @@ fn clauses_that_drop_add_or_order_groups_are_refused() {
         let query = format!("{TOTALS} {clause}");
         refused(&db, "KEY orderno", &query).naming(word).at(clause);
     }
-    refused(
-        &db,
-        "KEY orderno",
-        &format!("{TOTALS} FETCH FIRST ROW ONLY"),
-    );
+    refused(&db, "KEY orderno", &format!("{TOTALS} FETCH FIRST ROW ONLY"));
 }
 
 #[test]
 fn grouping_sets_are_refused() {
     let db = Db::shop();
-    for grouping in [
-        "ROLLUP (orderno)",
-        "orderno, CUBE (item)",
-        "GROUPING SETS ((orderno), ())",
-    ] {
+    for grouping in ["ROLLUP (orderno)", "orderno, CUBE (item)", "GROUPING SETS ((orderno), ())"] {
         let query = format!("SELECT orderno, count(*) FROM lines GROUP BY {grouping}");
         refused(&db, "KEY orderno", &query).at(grouping);
     }
@@ -109,12 +101,7 @@ fn the_query_may_not_write_or_lock() {
 fn partitioning_by_another_column_takes_only_sums_and_counts() {
     let db = Db::shop();
     let clauses = "KEY orderno PARTITION BY item";
-    for value in [
-        "max(qty)",
-        "avg(qty)",
-        "count(DISTINCT qty)",
-        "sum(qty) * count(*)",
-    ] {
+    for value in ["max(qty)", "avg(qty)", "count(DISTINCT qty)", "sum(qty) * count(*)"] {
         refused(&db, clauses, &totals_with(value)).at(value);
     }
     refused(&db, "KEY orderno PARTITION BY wibble", TOTALS).at("wibble");
@@ -134,12 +121,7 @@ fn volatile_functions_are_refused() {
         "CREATE FUNCTION dice() RETURNS int VOLATILE LANGUAGE plpgsql AS 'BEGIN RETURN 4; END';
          CREATE VIEW noisy AS SELECT orderno, random() AS noise FROM lines",
     );
-    for call in [
-        "random()",
-        "clock_timestamp()",
-        "nextval('lines_id_seq')",
-        "dice()",
-    ] {
+    for call in ["random()", "clock_timestamp()", "nextval('lines_id_seq')", "dice()"] {
         let query = totals_with(&format!("max({call})"));
         refused(&db, "KEY orderno READS lines", &query).at(call);
     }
@@ -173,9 +155,7 @@ fn a_users_stable_function_needs_reads() {
          AS 'BEGIN RETURN (SELECT count(*) FROM orders); END'",
     );
     let query = totals_with("count(*) + order_count()");
-    refused(&db, "KEY orderno", &query)
-        .naming("READS")
-        .at("order_count()");
+    refused(&db, "KEY orderno", &query).naming("READS").at("order_count()");
     let thing = db.thing("t", "KEY orderno READS orders", &query);
     db.assert_follows(&thing, &["DELETE FROM orders WHERE orderno = 5"]);
 }
@@ -197,12 +177,8 @@ fn sources_whose_changes_cannot_be_seen_are_refused() {
          CREATE UNLOGGED TABLE split_rest PARTITION OF split DEFAULT",
     );
     let counts = |source| format!("SELECT 1 AS k, count(*) FROM {source} GROUP BY 1");
-    for source in [
-        "fleeting", "unsafe", "parent", "frozen", "remote", "pg_class",
-    ] {
-        refused(&db, "KEY k", &counts(source))
-            .naming(source)
-            .at(source);
+    for source in ["fleeting", "unsafe", "parent", "frozen", "remote", "pg_class"] {
+        refused(&db, "KEY k", &counts(source)).naming(source).at(source);
         refused(&db, &format!("KEY orderno READS {source}"), TOTALS).at(source);
     }
     refused(&db, "KEY k", &counts("disguised")).naming("unsafe");
@@ -222,27 +198,19 @@ fn postgresqls_own_errors_point_into_the_users_text() {
         let failure = create_fails(&db, "/* größe */ KEY orderno", &totals_with(value));
         failure.with_code(code).at(mistake);
     }
-    create_fails(&db, "KEY orderno READS lines, wibble", TOTALS)
-        .with_code(sqlstate::UNDEFINED_TABLE)
-        .at("wibble");
+    create_fails(&db, "KEY orderno READS lines, wibble", TOTALS).with_code(sqlstate::UNDEFINED_TABLE).at("wibble");
 }
 
 #[test]
 fn columns_need_different_names() {
     let query = "SELECT orderno, sum(qty), sum(picked) FROM lines GROUP BY orderno";
-    create_fails(&Db::shop(), "KEY orderno", query)
-        .as_refusal()
-        .naming("sum");
+    create_fails(&Db::shop(), "KEY orderno", query).as_refusal().naming("sum");
 }
 
 #[test]
 fn zones_and_intervals_are_checked() {
     let db = Db::shop();
-    for (clause, value) in [
-        ("TIME ZONE", "'Mars/Olympus'"),
-        ("EVERY", "'often'"),
-        ("EVERY", "'-1 minute'"),
-    ] {
+    for (clause, value) in [("TIME ZONE", "'Mars/Olympus'"), ("EVERY", "'often'"), ("EVERY", "'-1 minute'")] {
         create_fails(&db, &format!("KEY orderno {clause} {value}"), TOTALS)
             .with_code(sqlstate::DATA_EXCEPTION)
             .at(value);
@@ -252,6 +220,5 @@ fn zones_and_intervals_are_checked() {
 #[test]
 fn a_query_that_fails_on_the_existing_rows_creates_nothing() {
     let query = totals_with("sum(qty / picked)");
-    create_fails(&Db::shop(), "KEY orderno INTO t_table", &query)
-        .with_code(sqlstate::DIVISION_BY_ZERO);
+    create_fails(&Db::shop(), "KEY orderno INTO t_table", &query).with_code(sqlstate::DIVISION_BY_ZERO);
 }

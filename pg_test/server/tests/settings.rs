@@ -4,20 +4,14 @@ use crate::harness::Db;
 
 /// `value` depends on `setting`. The Thing is made under `ours`, and written under `theirs`.
 fn stays_pinned(setting: &str, ours: &str, theirs: &str, value: &str) {
-    let db = Db::with(
-        "CREATE TABLE events (at timestamptz, span interval, ratio float8, bytes bytea, day text)",
-    );
+    let db = Db::with("CREATE TABLE events (at timestamptz, span interval, ratio float8, bytes bytea, day text)");
     let insert = "INSERT INTO events
         VALUES ('2024-03-01 23:30+00', '26 hours', 1 / 3::float8, 'a', '01/02/2024')";
     db.run(&format!("SET {setting} = '{ours}'; {insert}"));
     let query = |more| format!("SELECT {value} AS k, count(*){more} FROM events GROUP BY 1");
     let things = [
         db.thing("by_delta", "KEY k", &query("")),
-        db.thing(
-            "by_regroup",
-            "KEY k",
-            &query(", count(DISTINCT day) AS days"),
-        ),
+        db.thing("by_regroup", "KEY k", &query(", count(DISTINCT day) AS days")),
     ];
     let key = db.row("SELECT k FROM by_delta");
 
@@ -87,8 +81,7 @@ fn search_path() {
          CREATE TABLE theirs.orders (LIKE orders);
          SET search_path = public, ours",
     );
-    let query =
-        "SELECT salesman, sum(rated(qty)) FROM lines JOIN orders USING (orderno) GROUP BY 1";
+    let query = "SELECT salesman, sum(rated(qty)) FROM lines JOIN orders USING (orderno) GROUP BY 1";
     let thing = db.thing("t", "KEY salesman", query);
     let writer = db.connect();
     writer.run("SET search_path = theirs, public; CREATE TEMP TABLE orders (orderno int)");

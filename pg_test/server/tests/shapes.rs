@@ -58,9 +58,7 @@ fn check(strategy: Option<&str>, clauses: &str, query: &str) {
         assert_eq!(db.status(&thing, "strategy"), strategy);
     }
     match strategy {
-        Some("delta" | "regroup") => {
-            db.assert_incremental(&thing, || db.assert_follows(&thing, WRITES))
-        }
+        Some("delta" | "regroup") => db.assert_incremental(&thing, || db.assert_follows(&thing, WRITES)),
         _ => db.assert_follows(&thing, WRITES),
     }
 }

@@ -5,17 +5,13 @@ use crate::harness::{Db, NO_ROWS, Thing, shop};
 const CREATE: &str = "CREATE THING order_totals KEY orderno READS lines
   AS SELECT orderno, COUNT(*) AS line_count, SUM(qty) AS qty, SUM(picked) AS picked
      FROM lines GROUP BY orderno;";
-const SHOW_ALL: &str =
-    "SHOW THINGS;                 -- every Thing: rows, version, recomputes, what it waits for";
-const SHOW: &str =
-    "SHOW THING order_totals;     -- the current result, with when each row last changed and why";
+const SHOW_ALL: &str = "SHOW THINGS;                 -- every Thing: rows, version, recomputes, what it waits for";
+const SHOW: &str = "SHOW THING order_totals;     -- the current result, with when each row last changed and why";
 const DROP: &str = "DROP THING order_totals;";
-const CREATE_PARTITIONED: &str =
-    "CREATE THING sales_by_rep KEY salesman PARTITION BY debtorno READS debtortrans
+const CREATE_PARTITIONED: &str = "CREATE THING sales_by_rep KEY salesman PARTITION BY debtorno READS debtortrans
   AS SELECT salesman, SUM(ovamount) AS sales, COUNT(*) AS invoices
      FROM debtortrans GROUP BY salesman;";
-const CREATE_INTO: &str =
-    "CREATE THING order_totals KEY orderno INTO store.order_totals READS lines
+const CREATE_INTO: &str = "CREATE THING order_totals KEY orderno INTO store.order_totals READS lines
   AS SELECT orderno, SUM(qty) AS qty FROM lines GROUP BY orderno;";
 
 fn defined_by(name: &str, create: &str) -> Thing {

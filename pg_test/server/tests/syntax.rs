@@ -10,9 +10,7 @@ fn spelling_does_not_matter() {
         format!("create thing TOTALS key OrderNo reads LINES as {TOTALS}"),
         format!("CrEaTe\tThInG\ntotals\x0cKeY \"orderno\" As {TOTALS};;"),
         format!("CREATE THING totals\r\n  KEY orderno -- why\r\n  AS {TOTALS};\r\n"),
-        format!(
-            "/* a /* nested; */ b */ CREATE/**/THING--x\ntotals KEY/* AS */orderno AS {TOTALS}"
-        ),
+        format!("/* a /* nested; */ b */ CREATE/**/THING--x\ntotals KEY/* AS */orderno AS {TOTALS}"),
         format!("; CREATE THING public . totals KEY orderno READS public.lines,orders AS {TOTALS}"),
         format!("CREATE THING\"totals\"KEY\"orderno\"AS {TOTALS} -- no newline follows"),
         format!(r#"CREATE THING U&"tot\0061ls" KEY orderno AS {TOTALS}"#),
@@ -83,10 +81,7 @@ fn one_message_may_create_a_table_and_its_thing_and_use_both() {
          INSERT INTO t VALUES (1); SELECT * FROM counts; VERIFY THING counts",
     );
     assert_eq!(rows, ["1|2"]);
-    db.assert_current(&Thing::new(
-        "counts",
-        "SELECT k, count(*) FROM t GROUP BY k",
-    ));
+    db.assert_current(&Thing::new("counts", "SELECT k, count(*) FROM t GROUP BY k"));
 }
 
 #[test]
@@ -94,28 +89,13 @@ fn malformed_statements_are_syntax_errors_at_the_mistake() {
     let db = Db::shop();
     for (sql, mistake) in [
         (format!("CREATE THING t KEY 42 AS {TOTALS}"), "42"),
-        (
-            format!("CREATE THING t KEY orderno WIBBLE AS {TOTALS}"),
-            "WIBBLE",
-        ),
-        (
-            format!("CREATE THING t KEY orderno KEY item AS {TOTALS}"),
-            "KEY item",
-        ),
-        (
-            format!("CREATE THING t KEY orderno TIME ZONE 7 AS {TOTALS}"),
-            "7",
-        ),
-        (
-            format!("CREATE THING t KEY orderno AS {TOTALS} wibble"),
-            "wibble",
-        ),
+        (format!("CREATE THING t KEY orderno WIBBLE AS {TOTALS}"), "WIBBLE"),
+        (format!("CREATE THING t KEY orderno KEY item AS {TOTALS}"), "KEY item"),
+        (format!("CREATE THING t KEY orderno TIME ZONE 7 AS {TOTALS}"), "7"),
+        (format!("CREATE THING t KEY orderno AS {TOTALS} wibble"), "wibble"),
         ("CREATE THING t KEY k AS SELECT k,, 1".to_owned(), ", 1"),
         ("SELECT 'größe'; DROP THING t wibble".to_owned(), "wibble"),
-        (
-            "CREATE THING \"größe\" KEY k AS SELECT 'é' + )".to_owned(),
-            ")",
-        ),
+        ("CREATE THING \"größe\" KEY k AS SELECT 'é' + )".to_owned(), ")"),
         ("SHOW THING t KEYS '1'".to_owned(), "'1'"),
         ("REFRESH THING t wibble".to_owned(), "wibble"),
         ("SHOW THINGS; SELEKT 1".to_owned(), "SELEKT"),
@@ -138,8 +118,7 @@ fn a_statement_cut_short_anywhere_is_an_ordinary_error() {
 #[test]
 fn a_syntax_error_stops_the_whole_message() {
     let db = Db::shop();
-    db.fails("DELETE FROM lines; COMMIT; CREATE THING t KEY")
-        .with_code(sqlstate::SYNTAX_ERROR);
+    db.fails("DELETE FROM lines; COMMIT; CREATE THING t KEY").with_code(sqlstate::SYNTAX_ERROR);
     assert_eq!(db.number("SELECT count(*) FROM lines"), 6);
 }
 
@@ -160,9 +139,7 @@ fn with_the_syntax_off_things_are_still_kept_and_read() {
     let things = db.one_of_each();
     let plain = db.connect();
     plain.run("SET asql.syntax = off");
-    plain
-        .fails("SHOW THING totals")
-        .with_code(sqlstate::SYNTAX_ERROR);
+    plain.fails("SHOW THING totals").with_code(sqlstate::SYNTAX_ERROR);
     plain.run("UPDATE lines SET qty = qty + 1");
     plain.assert_exact(&things);
     db.assert_current(&things);

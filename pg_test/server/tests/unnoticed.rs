@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use crate::harness::{Conn, Db, NO_ROWS, Server, shop};
 
-static STOCK: LazyLock<Server> =
-    LazyLock::new(|| Server::private(&[("shared_preload_libraries", "")]));
+static STOCK: LazyLock<Server> = LazyLock::new(|| Server::private(&[("shared_preload_libraries", "")]));
 
 const SETUP: &str = "
     ALTER TABLE lines ADD CONSTRAINT known_order FOREIGN KEY (orderno) REFERENCES orders;
@@ -96,10 +95,7 @@ fn in_a_database_without_the_extension() {
     let db = Server::shared().database_without_extension();
     db.run(shop::TABLES);
     behaves_like_stock(&db);
-    assert_eq!(
-        db.rows("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'asql%'"),
-        NO_ROWS
-    );
+    assert_eq!(db.rows("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'asql%'"), NO_ROWS);
 }
 
 #[test]
@@ -115,6 +111,5 @@ fn without_the_extension_asql_statements_say_how_to_get_it() {
 #[test]
 fn without_the_preloaded_library_the_error_names_the_setting() {
     let db = STOCK.database_without_extension();
-    db.fails("CREATE EXTENSION asql; SELECT asql.run('SHOW THINGS')")
-        .naming("shared_preload_libraries");
+    db.fails("CREATE EXTENSION asql; SELECT asql.run('SHOW THINGS')").naming("shared_preload_libraries");
 }

@@ -4,14 +4,9 @@ use crate::harness::{Db, Thing, sqlstate};
 
 /// A table `t (id, k, v)`, and the Things that keep `values` per `k` by deltas and by regrouping.
 fn grouped(db: &Db, key_type: &str, value_type: &str, values: &str) -> [Thing; 2] {
-    db.run(&format!(
-        "CREATE TABLE t (id serial, k {key_type}, v {value_type})"
-    ));
+    db.run(&format!("CREATE TABLE t (id serial, k {key_type}, v {value_type})"));
     let query = |more| format!("SELECT k, count(*) AS n, {values}{more} FROM t GROUP BY k");
-    [
-        db.thing("by_delta", "KEY k", &query("")),
-        db.thing("by_regroup", "KEY k", &query(", count(DISTINCT id) AS ids")),
-    ]
+    [db.thing("by_delta", "KEY k", &query("")), db.thing("by_regroup", "KEY k", &query(", count(DISTINCT id) AS ids"))]
 }
 
 /// Adds each visitor to a group of `residents`, and removes it again.
@@ -47,54 +42,27 @@ fn opposite_infinities_make_nan_only_while_both_are_there() {
 
 #[test]
 fn a_numeric_sum_loses_its_only_row_with_decimals() {
-    let visitors = [
-        "0.001",
-        "0.00000",
-        "1e100",
-        "1e-100",
-        "-3.0",
-        "'NaN'",
-        "'Infinity'",
-    ];
+    let visitors = ["0.001", "0.00000", "1e100", "1e-100", "-3.0", "'NaN'", "'Infinity'"];
     come_and_go("numeric", NUMBERS, "(1), (2)", &visitors);
 }
 
 #[test]
 fn integer_sums_outgrow_their_columns() {
-    for (ty, max) in [
-        ("int2", i16::MAX.into()),
-        ("int4", i32::MAX.into()),
-        ("int8", i64::MAX),
-    ] {
+    for (ty, max) in [("int2", i16::MAX.into()), ("int4", i32::MAX.into()), ("int8", i64::MAX)] {
         let residents = format!("({max}), ({max})");
-        come_and_go(
-            ty,
-            NUMBERS,
-            &residents,
-            &[&max.to_string(), &(-max - 1).to_string()],
-        );
+        come_and_go(ty, NUMBERS, &residents, &[&max.to_string(), &(-max - 1).to_string()]);
     }
 }
 
 #[test]
 fn a_sum_of_only_nulls_is_null() {
     come_and_go("int", NUMBERS, "(NULL)", &["0", "5"]);
-    come_and_go(
-        "bool",
-        "bool_and(v), bool_or(v), every(v)",
-        "(NULL)",
-        &["true", "false"],
-    );
+    come_and_go("bool", "bool_and(v), bool_or(v), every(v)", "(NULL)", &["true", "false"]);
 }
 
 #[test]
 fn intervals_and_money_are_summed() {
-    come_and_go(
-        "interval",
-        NUMBERS,
-        "('1 mon'), ('36 h')",
-        &["'-3 days 1 s'", "'1 year'"],
-    );
+    come_and_go("interval", NUMBERS, "('1 mon'), ('36 h')", &["'-3 days 1 s'", "'1 year'"]);
     come_and_go("money", "sum(v), min(v), max(v)", "(1.25)", &["-7.5"]);
 }
 
@@ -102,25 +70,10 @@ fn intervals_and_money_are_summed() {
 fn extremes_follow_their_types_order() {
     let extremes = "min(v), max(v)";
     come_and_go("int", extremes, "(1), (5)", &["1", "5", "0", "6"]);
-    come_and_go(
-        "text",
-        extremes,
-        "('b'), ('C')",
-        &["''", "'é'", "repeat('z', 50000)"],
-    );
-    come_and_go(
-        "timestamptz",
-        extremes,
-        "('2024-01-01')",
-        &["'infinity'", "'0001-01-01 BC'"],
-    );
+    come_and_go("text", extremes, "('b'), ('C')", &["''", "'é'", "repeat('z', 50000)"]);
+    come_and_go("timestamptz", extremes, "('2024-01-01')", &["'infinity'", "'0001-01-01 BC'"]);
     come_and_go("int[]", extremes, "('{1,2}')", &["'{}'", "'{1,2,NULL}'"]);
-    come_and_go(
-        "text COLLATE \"en-x-icu\"",
-        extremes,
-        "('b'), ('C')",
-        &["'a'", "'D'"],
-    );
+    come_and_go("text COLLATE \"en-x-icu\"", extremes, "('b'), ('C')", &["'a'", "'D'"]);
 }
 
 #[test]
@@ -143,14 +96,8 @@ fn keys_that_are_equal_but_differ_in_bytes_are_one_group() {
         let insert = |key, v| format!("INSERT INTO t (k, v) VALUES ('{key}', {v})");
         let both = format!("{}; {}", insert(second, 3), insert(first, 4));
         db.assert_follows(&things, &[&insert(first, 1), &insert(second, 2), &both]);
-        assert_eq!(
-            db.rows(&format!("SELECT n FROM by_delta WHERE k = '{second}'")),
-            ["4"]
-        );
-        db.assert_follows(
-            &things,
-            &["DELETE FROM t WHERE v IN (1, 4)", "DELETE FROM t"],
-        );
+        assert_eq!(db.rows(&format!("SELECT n FROM by_delta WHERE k = '{second}'")), ["4"]);
+        db.assert_follows(&things, &["DELETE FROM t WHERE v IN (1, 4)", "DELETE FROM t"]);
         db.run("DROP TABLE t CASCADE");
     }
 }
@@ -163,11 +110,7 @@ fn any_type_that_can_be_grouped_is_a_key() {
          CREATE DOMAIN positive AS int CHECK (VALUE > 0)",
     );
     for (ty, first, second) in [
-        (
-            "uuid",
-            "00000000000000000000000000000001",
-            "00000000000000000000000000000002",
-        ),
+        ("uuid", "00000000000000000000000000000001", "00000000000000000000000000000002"),
         ("mood", "sad", "glad"),
         ("pair", "(,)", "(1,)"),
         ("positive", "1", "2"),
@@ -207,10 +150,7 @@ fn keys_may_be_ten_kilobytes_long() {
         "DELETE FROM t WHERE v = 12",
     ];
     db.assert_incremental(&things, || db.assert_follows(&things, &writes));
-    assert_eq!(
-        db.row("SELECT n FROM by_delta WHERE k = long_key('a')"),
-        "2"
-    );
+    assert_eq!(db.row("SELECT n FROM by_delta WHERE k = long_key('a')"), "2");
     db.run("REFRESH THING by_delta");
     db.assert_current(&things);
 }
@@ -254,12 +194,10 @@ fn an_error_in_an_expression_fails_the_write_and_names_the_thing_and_the_key() {
     ] {
         let query = format!("SELECT k, {value} AS v FROM t GROUP BY k");
         let thing = db.thing("fragile", "KEY k", &query);
-        db.fails(&format!(
-            "INSERT INTO t VALUES ('fine', 2), ('culprit', {bad})"
-        ))
-        .with_code(code)
-        .naming("fragile")
-        .naming("culprit");
+        db.fails(&format!("INSERT INTO t VALUES ('fine', 2), ('culprit', {bad})"))
+            .with_code(code)
+            .naming("fragile")
+            .naming("culprit");
         db.assert_follows(&thing, &["INSERT INTO t VALUES ('fine', 3)"]);
         db.run("DROP THING fragile");
     }
@@ -274,11 +212,7 @@ fn expressions_never_see_rows_that_the_query_filters_out() {
         "sum(qty / picked) FROM lines JOIN orders USING (orderno) WHERE picked <> 0",
     ];
     for rest in guarded {
-        let thing = db.thing(
-            "t",
-            "KEY orderno",
-            &format!("SELECT orderno, {rest} GROUP BY 1"),
-        );
+        let thing = db.thing("t", "KEY orderno", &format!("SELECT orderno, {rest} GROUP BY 1"));
         db.assert_alive(&thing);
         db.run("DROP THING t");
     }

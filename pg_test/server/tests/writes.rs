@@ -39,9 +39,7 @@ fn copy() {
     let things = db.one_of_each();
     db.assert_incremental(&things[..3].to_vec(), || {
         let mut client = db.client();
-        let mut copy = client
-            .copy_in("COPY lines (orderno, qty) FROM STDIN")
-            .unwrap();
+        let mut copy = client.copy_in("COPY lines (orderno, qty) FROM STDIN").unwrap();
         // More rows than COPY inserts in one batch.
         for row in 0..2500 {
             writeln!(copy, "{}\t{row}", row % 7).unwrap();
@@ -104,10 +102,7 @@ fn a_deferred_trigger_writes_a_source() {
         "CONSTRAINT TRIGGER gift AFTER INSERT ON orders INITIALLY DEFERRED FOR EACH ROW",
         "INSERT INTO lines (orderno, item) VALUES (NEW.orderno, 'gift'); RETURN NULL;",
     );
-    db.assert_follows(
-        &db.one_of_each(),
-        &["INSERT INTO orders VALUES (6, 1, 'cat')"],
-    );
+    db.assert_follows(&db.one_of_each(), &["INSERT INTO orders VALUES (6, 1, 'cat')"]);
     assert_eq!(db.row("SELECT qty FROM sales WHERE salesman = 'cat'"), "1");
 }
 
@@ -118,14 +113,8 @@ fn a_held_cursor_writes_a_source_while_the_transaction_commits() {
         "CREATE FUNCTION add_line() RETURNS int LANGUAGE sql
          AS 'INSERT INTO lines (orderno) VALUES (2) RETURNING id'",
     );
-    db.assert_follows(
-        &db.one_of_each(),
-        &["DECLARE c CURSOR WITH HOLD FOR SELECT add_line()"],
-    );
-    assert_eq!(
-        db.row("SELECT line_count FROM totals WHERE orderno = 2"),
-        "2"
-    );
+    db.assert_follows(&db.one_of_each(), &["DECLARE c CURSOR WITH HOLD FOR SELECT add_line()"]);
+    assert_eq!(db.row("SELECT line_count FROM totals WHERE orderno = 2"), "2");
 }
 
 #[test]
@@ -136,10 +125,7 @@ fn generated_columns_and_defaults_added_later() {
          ALTER TABLE lines DROP picked, ADD weight int DEFAULT 7",
     );
     let query = "SELECT orderno, sum(worth) AS worth, sum(weight) AS weight FROM lines GROUP BY 1";
-    let writes = [
-        "UPDATE lines SET qty = 9 WHERE id = 1",
-        "DELETE FROM lines WHERE id = 2",
-    ];
+    let writes = ["UPDATE lines SET qty = 9 WHERE id = 1", "DELETE FROM lines WHERE id = 2"];
     db.assert_follows(&db.thing("t", "KEY orderno", query), &writes);
 }
 
@@ -187,10 +173,7 @@ fn a_procedure_commits_and_rolls_back() {
          END $$",
     );
     db.run("CALL churn()");
-    assert_eq!(
-        db.rows("SELECT qty FROM totals ORDER BY orderno"),
-        ["105", "5", "112"]
-    );
+    assert_eq!(db.rows("SELECT qty FROM totals ORDER BY orderno"), ["105", "5", "112"]);
     db.run("BEGIN; DELETE FROM lines WHERE id = 1; COMMIT AND CHAIN; DELETE FROM lines; ROLLBACK");
     db.assert_current(&things);
 }
@@ -220,8 +203,7 @@ fn a_commit_that_fails_after_settling_leaves_nothing_for_the_next() {
 
     let query = "SELECT orderno, 1 / (sum(qty) - 1000) AS v FROM lines GROUP BY 1";
     db.thing("settles_last", "KEY orderno", query);
-    db.fails("INSERT INTO lines (orderno, qty) VALUES (5, 1000)")
-        .with_code(sqlstate::DIVISION_BY_ZERO);
+    db.fails("INSERT INTO lines (orderno, qty) VALUES (5, 1000)").with_code(sqlstate::DIVISION_BY_ZERO);
     db.assert_alive(&things);
 }
 
@@ -267,8 +249,7 @@ fn a_thing_and_its_hidden_tables_cannot_be_written() {
     let totals = db.totals();
     for table in [db.hidden_relations("r"), vec!["totals".to_owned()]].concat() {
         db.fails(&format!("DELETE FROM {table}")).naming("totals");
-        db.fails(&format!("INSERT INTO {table} SELECT * FROM {table}"))
-            .naming("totals");
+        db.fails(&format!("INSERT INTO {table} SELECT * FROM {table}")).naming("totals");
     }
     db.assert_alive(&totals);
 }

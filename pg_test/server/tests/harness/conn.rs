@@ -23,12 +23,7 @@ impl Conn {
         config.notice_callback(move |notice| sink.lock().unwrap().push(notice.to_string()));
         let mut client = config.connect(NoTls).expect("could not connect");
         let pid = client.query_one("SELECT pg_backend_pid()", &[]).unwrap();
-        Conn {
-            client: Arc::new(Mutex::new(client)),
-            config,
-            notices,
-            pid: pid.get(0),
-        }
+        Conn { client: Arc::new(Mutex::new(client)), config, notices, pid: pid.get(0) }
     }
 
     /// The driver itself, for the extended protocol and `COPY`.
@@ -146,11 +141,7 @@ impl Conn {
     /// Sends `sql` without waiting for its answer.
     pub fn start(&self, sql: &str) -> Pending {
         let (conn, text) = (self.clone(), sql.to_owned());
-        Pending {
-            conn: self.clone(),
-            sql: sql.to_owned(),
-            answer: thread::spawn(move || conn.try_rows(&text)),
-        }
+        Pending { conn: self.clone(), sql: sql.to_owned(), answer: thread::spawn(move || conn.try_rows(&text)) }
     }
 }
 
@@ -182,9 +173,7 @@ impl Pending {
     pub fn blocked_or_done(self) -> Pending {
         let observer = Conn::open(self.conn.config.clone());
         let blocked = format!("pg_blocking_pids({}) <> '{{}}'", self.conn.pid);
-        wait_until(&format!("{} waits or ends", self.sql), || {
-            self.is_done() || observer.holds(&blocked)
-        });
+        wait_until(&format!("{} waits or ends", self.sql), || self.is_done() || observer.holds(&blocked));
         self
     }
 

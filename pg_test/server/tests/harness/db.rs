@@ -49,11 +49,7 @@ impl Server {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let name = format!("test_{}", NEXT.fetch_add(1, Ordering::Relaxed));
         self.admin().run(&format!("CREATE DATABASE {name}"));
-        Db {
-            conn: Conn::open(self.config(&name)),
-            server: self.clone(),
-            name,
-        }
+        Db { conn: Conn::open(self.config(&name)), server: self.clone(), name }
     }
 
     fn admin(&self) -> Conn {

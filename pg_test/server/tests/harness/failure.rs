@@ -93,10 +93,7 @@ impl Failure {
             self.fields().position(),
             Some(&ErrorPosition::Original(position)) if span.contains(&(position as usize))
         );
-        assert!(
-            inside,
-            "expected a position in {fragment} ({span:?}): {self}"
-        );
+        assert!(inside, "expected a position in {fragment} ({span:?}): {self}");
         self
     }
 

@@ -21,9 +21,7 @@ impl Gate {
         );
         let query = "SELECT pid, sum(pass_gate(pid)) FROM gate GROUP BY pid";
         db.thing("gate_passes", "KEY pid", query);
-        Gate {
-            keeper: db.connect(),
-        }
+        Gate { keeper: db.connect() }
     }
 
     /// Starts to commit `conn`'s open transaction, and returns once it stands at the gate.

@@ -5,8 +5,7 @@ use super::{Conn, Db, Thing};
 pub const TABLES: &str = include_str!("shop.sql");
 
 /// Kept by deltas. At first it holds `1|2|5`, `2|1|5` and `3|3|12`.
-pub const TOTALS: &str =
-    "SELECT orderno, count(*) AS line_count, sum(qty) AS qty FROM lines GROUP BY orderno";
+pub const TOTALS: &str = "SELECT orderno, count(*) AS line_count, sum(qty) AS qty FROM lines GROUP BY orderno";
 
 /// Kept by deltas, over a join. At first it holds `ann|5|17` and `ben|1|5`.
 pub const SALES: &str = "SELECT o.salesman, count(*) AS line_count, sum(l.qty) AS qty

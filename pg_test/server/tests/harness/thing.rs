@@ -14,11 +14,7 @@ pub struct Thing {
 impl Thing {
     /// Describes a Thing, or an `INTO` table, that exists already.
     pub fn new(name: &str, query: &str) -> Thing {
-        Thing {
-            name: name.to_owned(),
-            query: query.to_owned(),
-            as_text: true,
-        }
+        Thing { name: name.to_owned(), query: query.to_owned(), as_text: true }
     }
 
     /// For results in which PostgreSQL itself may show any of several equal values.
@@ -29,10 +25,7 @@ impl Thing {
 
     /// The same rows under another name: after a rename, or in an `INTO` table.
     pub fn read_from(&self, name: &str) -> Thing {
-        Thing {
-            name: name.to_owned(),
-            ..self.clone()
-        }
+        Thing { name: name.to_owned(), ..self.clone() }
     }
 
     /// One statement, hence one snapshot, that lists the rows only one side has.
@@ -70,9 +63,7 @@ impl Conn {
     #[track_caller]
     pub fn status(&self, thing: &Thing, expression: &str) -> String {
         let name = thing.name.replace('\'', "''");
-        self.row(&format!(
-            "SELECT {expression} FROM asql.things WHERE thing = '{name}'::regclass::text"
-        ))
+        self.row(&format!("SELECT {expression} FROM asql.things WHERE thing = '{name}'::regclass::text"))
     }
 
     #[track_caller]
@@ -100,11 +91,7 @@ impl Conn {
         for thing in things.as_ref() {
             let name = &thing.name;
             assert_eq!(self.status(thing, "state"), "active", "{name}");
-            assert_eq!(
-                self.rows(&format!("VERIFY THING {name}")),
-                NO_ROWS,
-                "{name}"
-            );
+            assert_eq!(self.rows(&format!("VERIFY THING {name}")), NO_ROWS, "{name}");
         }
     }
 

@@ -88,13 +88,7 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn writer(&self, lane: usize, lanes: usize) -> Writer<'_> {
-        Writer::new(
-            self.db.connect(),
-            &self.schema,
-            &self.transcript,
-            lane,
-            lanes,
-        )
+        Writer::new(self.db.connect(), &self.schema, &self.transcript, lane, lanes)
     }
 
     /// Reads every Thing and `INTO` table from a connection that writes nothing.
@@ -126,11 +120,7 @@ fn for_each_case(default_seeds: Range<u64>, exercise: impl Fn(&mut Rng, &Case)) 
     let db = Db::empty();
     for seed in seeds(default_seeds) {
         let mut rng = Rng::with_seed(seed);
-        let case = Case {
-            db: &db,
-            schema: Schema::generate(&mut rng),
-            transcript: Transcript::new(seed),
-        };
+        let case = Case { db: &db, schema: Schema::generate(&mut rng), transcript: Transcript::new(seed) };
         for statement in &case.schema.statements {
             case.transcript.record("setup", statement);
             db.run(statement);

@@ -112,13 +112,7 @@ impl<'a> Generator<'a> {
     }
 
     fn derived(&self, sql: String, columns: Vec<Expr>) -> Relation {
-        Relation {
-            sql,
-            columns,
-            has_key: false,
-            is_plain: false,
-            reaches_into: self.reaches_into,
-        }
+        Relation { sql, columns, has_key: false, is_plain: false, reaches_into: self.reaches_into }
     }
 
     // FROM
@@ -153,8 +147,7 @@ impl<'a> Generator<'a> {
         relation.sql = if self.chance(20) {
             let name = format!("cte{}", self.ctes.len());
             let mode = self.word(&["", "MATERIALIZED "]);
-            self.ctes
-                .push(format!("{name} AS {mode}({})", relation.sql));
+            self.ctes.push(format!("{name} AS {mode}({})", relation.sql));
             name
         } else {
             format!("({})", relation.sql)
@@ -203,10 +196,7 @@ impl<'a> Generator<'a> {
         let body = match self.rng.u8(..3) {
             0 => format!("SELECT {value} AS k FROM {} WHERE {filter}", inner.sql),
             1 => format!("SELECT max({value}) AS k FROM {} WHERE {filter}", inner.sql),
-            _ => format!(
-                "SELECT {value} AS k FROM {} WHERE {filter} ORDER BY 1 LIMIT 2",
-                inner.sql
-            ),
+            _ => format!("SELECT {value} AS k FROM {} WHERE {filter} ORDER BY 1 LIMIT 2", inner.sql),
         };
         let relation = self.derived(format!("LATERAL ({body})"), vec![Expr::new("k", Type::Int)]);
         let right = self.aliased(&relation);
@@ -225,10 +215,7 @@ impl<'a> Generator<'a> {
             0 if !self.delta_only => format!("{l} + 1 = {r}"),
             1 if !self.delta_only => format!("coalesce({l}, 0) = coalesce({r}, 0)"),
             2 | 3 => format!("{l} = {r} AND {} = {}", self.int(left), self.int(right)),
-            4 => match (
-                self.column(left, Type::Text),
-                self.column(right, Type::Text),
-            ) {
+            4 => match (self.column(left, Type::Text), self.column(right, Type::Text)) {
                 (Some(l), Some(r)) => format!("{l} = {r}"),
                 _ => format!("{l} = {r}"),
             },
@@ -268,26 +255,14 @@ impl<'a> Generator<'a> {
         for _ in 0..self.rng.usize(1..4) {
             outputs.push(self.aggregate(scope));
         }
-        let having = if !is_thing && self.chance(15) {
-            " HAVING count(*) > 1"
-        } else {
-            ""
-        };
-        let rest = format!(
-            "{}{} GROUP BY {}{having}",
-            source.sql,
-            self.where_clause(scope),
-            groups.join(", ")
-        );
+        let having = if !is_thing && self.chance(15) { " HAVING count(*) > 1" } else { "" };
+        let rest = format!("{}{} GROUP BY {}{having}", source.sql, self.where_clause(scope), groups.join(", "));
         self.select("", outputs, &rest)
     }
 
     fn projection(&mut self, source: &Source) -> Relation {
         let scope = &source.scope;
-        let mut outputs = vec![
-            Expr::new(self.int(scope), Type::Int),
-            Expr::new(self.int_expression(scope), Type::Int),
-        ];
+        let mut outputs = vec![Expr::new(self.int(scope), Type::Int), Expr::new(self.int_expression(scope), Type::Int)];
         if self.chance(20) {
             let (partition, order) = (self.int(scope), self.int(scope));
             let window = format!("rank() OVER (PARTITION BY {partition} ORDER BY {order})");
@@ -325,10 +300,7 @@ impl<'a> Generator<'a> {
     }
 
     fn key(&mut self, scope: &[Expr], any_type: bool) -> Expr {
-        let ty = *pick(
-            self.rng,
-            &[Type::Text, Type::Text, Type::Bool, Type::Numeric],
-        );
+        let ty = *pick(self.rng, &[Type::Text, Type::Text, Type::Bool, Type::Numeric]);
         match (self.rng.u8(..20), self.column(scope, ty)) {
             (0..3, Some(column)) if any_type => Expr::new(column, ty),
             (3, _) => Expr::new("0 + 0", Type::Int),
@@ -343,11 +315,7 @@ impl<'a> Generator<'a> {
     }
 
     fn aggregate(&mut self, scope: &[Expr]) -> Expr {
-        let filter = if self.chance(20) {
-            format!(" FILTER (WHERE {})", self.condition(scope))
-        } else {
-            String::new()
-        };
+        let filter = if self.chance(20) { format!(" FILTER (WHERE {})", self.condition(scope)) } else { String::new() };
         let int = self.int_expression(scope);
         let numeric = self.column(scope, Type::Numeric).unwrap_or(int.clone());
         let extreme = self.word(&["min", "max"]);
@@ -401,8 +369,7 @@ impl<'a> Generator<'a> {
         let is_first = |column: &&Expr| column.sql.ends_with(".a") || column.sql.ends_with(".k");
         let firsts: Vec<Expr> = scope.iter().filter(is_first).cloned().collect();
         let among = if self.chance(50) { &firsts } else { scope };
-        self.column(among, Type::Int)
-            .expect("every relation starts with an integer")
+        self.column(among, Type::Int).expect("every relation starts with an integer")
     }
 
     fn int_expression(&mut self, scope: &[Expr]) -> String {
@@ -414,10 +381,7 @@ impl<'a> Generator<'a> {
             0 => format!("{column} + {}", self.int(scope)),
             1 => format!("coalesce({column}, {})", self.rng.u8(..3)),
             2 => format!("nullif({column}, {})", self.rng.u8(..3)),
-            3 => format!(
-                "CASE WHEN {} THEN {column} ELSE 1 END",
-                self.condition(scope)
-            ),
+            3 => format!("CASE WHEN {} THEN {column} ELSE 1 END", self.condition(scope)),
             _ => column,
         }
     }
@@ -448,11 +412,7 @@ impl<'a> Generator<'a> {
         if self.may_nest(50) {
             conditions.push(self.subquery_condition(scope));
         }
-        if conditions.is_empty() {
-            String::new()
-        } else {
-            format!(" WHERE {}", conditions.join(" AND "))
-        }
+        if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) }
     }
 
     /// A subquery's column, and its text from `FROM` on.

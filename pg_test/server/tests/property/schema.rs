@@ -7,14 +7,8 @@ use super::{chance, pick};
 use crate::harness::Thing;
 
 /// Every table has these columns, after `id` and `lane`.
-pub const COLUMNS: [(&str, Type); 6] = [
-    ("a", Type::Int),
-    ("b", Type::Int),
-    ("c", Type::Int),
-    ("n", Type::Numeric),
-    ("s", Type::Text),
-    ("f", Type::Bool),
-];
+pub const COLUMNS: [(&str, Type); 6] =
+    [("a", Type::Int), ("b", Type::Int), ("c", Type::Int), ("n", Type::Numeric), ("s", Type::Text), ("f", Type::Bool)];
 
 /// Each row belongs to a lane, and each lane to one writer, so that writers never meet on a row.
 pub const LANES: usize = 4;
@@ -69,9 +63,8 @@ impl Schema {
         let has_key = !is_partitioned && chance(rng, 70);
         let key = if has_key { " PRIMARY KEY" } else { "" };
         let wide = pick(rng, &["int", "bigint", "smallint"]);
-        let mut create = format!(
-            "CREATE TABLE {name} (id int{key}, lane int, a int, b int, c {wide}, n numeric, s text, f bool)"
-        );
+        let mut create =
+            format!("CREATE TABLE {name} (id int{key}, lane int, a int, b int, c {wide}, n numeric, s text, f bool)");
         if is_partitioned {
             create += &format!(
                 " PARTITION BY LIST (a);
@@ -87,9 +80,7 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
             }
         }
         if chance(rng, 90) {
-            let rows: Vec<String> = (0..rng.usize(4..=10))
-                .map(|id| row(rng, id, id % LANES))
-                .collect();
+            let rows: Vec<String> = (0..rng.usize(4..=10)).map(|id| row(rng, id, id % LANES)).collect();
             let insert = format!("INSERT INTO {name} VALUES {}", rows.join(", "));
             self.statements.push(insert);
         }
@@ -121,11 +112,7 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
         let query = Generator::new(rng, &self.relations, is_delta).thing();
         let table = chance(rng, 15).then(|| format!("{name}_table"));
         let into = table.as_ref().map(|table| format!(" INTO {table}"));
-        self.statements.push(format!(
-            "CREATE THING {name} KEY k{} AS {}",
-            into.unwrap_or_default(),
-            query.sql
-        ));
+        self.statements.push(format!("CREATE THING {name} KEY k{} AS {}", into.unwrap_or_default(), query.sql));
         let readable = [(name, false)].into_iter();
         for (name, is_table) in readable.chain(table.as_deref().map(|table| (table, true))) {
             let reaches_into = query.reaches_into || is_table;
@@ -138,13 +125,7 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
             });
             if chance(rng, 40) {
                 let query = query.clone();
-                self.offer(
-                    name,
-                    Relation {
-                        reaches_into,
-                        ..query
-                    },
-                );
+                self.offer(name, Relation { reaches_into, ..query });
             }
         }
     }
@@ -152,11 +133,7 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
     /// Lets later queries read `relation` under `name`.
     fn offer(&mut self, name: &str, relation: Relation) {
         if relation.columns[0].ty == Type::Int {
-            self.relations.push(Relation {
-                sql: name.to_owned(),
-                has_key: false,
-                ..relation
-            });
+            self.relations.push(Relation { sql: name.to_owned(), has_key: false, ..relation });
         }
     }
 }

@@ -30,11 +30,7 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn new(seed: u64) -> Transcript {
-        Transcript {
-            seed,
-            lines: Mutex::default(),
-            failure: OnceLock::new(),
-        }
+        Transcript { seed, lines: Mutex::default(), failure: OnceLock::new() }
     }
 
     pub fn record(&self, who: &str, sql: &str) {
@@ -97,13 +93,7 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(
-        conn: Conn,
-        schema: &'a Schema,
-        transcript: &'a Transcript,
-        lane: usize,
-        lanes: usize,
-    ) -> Writer<'a> {
+    pub fn new(conn: Conn, schema: &'a Schema, transcript: &'a Transcript, lane: usize, lanes: usize) -> Writer<'a> {
         Writer {
             conn,
             schema,
@@ -174,11 +164,7 @@ impl<'a> Writer<'a> {
         if chance(rng, 50) {
             steps.push(self.check(rng));
         }
-        steps.push(Step::End(if chance(rng, 88) {
-            "COMMIT"
-        } else {
-            "ROLLBACK"
-        }));
+        steps.push(Step::End(if chance(rng, 88) { "COMMIT" } else { "ROLLBACK" }));
         steps
     }
 
@@ -246,19 +232,12 @@ impl<'a> Writer<'a> {
     }
 
     fn some_rows(&self, rng: &mut Rng) -> String {
-        let lanes = if self.is_alone {
-            format!("lane < {LANES}")
-        } else {
-            format!("lane = {}", self.lane)
-        };
+        let lanes = if self.is_alone { format!("lane < {LANES}") } else { format!("lane = {}", self.lane) };
         let &(column, ty) = pick(rng, &COLUMNS);
         match rng.u8(..20) {
             0 => lanes,
             1..8 => format!("{lanes} AND id % 3 = {}", rng.u8(..3)),
-            _ => format!(
-                "{lanes} AND {column} IS NOT DISTINCT FROM {}",
-                value(rng, ty)
-            ),
+            _ => format!("{lanes} AND {column} IS NOT DISTINCT FROM {}", value(rng, ty)),
         }
     }
 }

@@ -1,0 +1,48 @@
+//! What the server calls on its own.
+
+use super::statements;
+use crate::catalog::registry;
+use crate::pg::hooks::{self, Hooks, Tag, Translation, Utility};
+use crate::pg::snapshot::Snapshot;
+use crate::pg::{Oid, redirect, xact};
+use crate::things;
+use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
+
+static SYNTAX: GucSetting<bool> = GucSetting::<bool>::new(true);
+
+struct Asql;
+
+impl Hooks for Asql {
+    fn report(statement: &str) -> Translation {
+        statements::report(statement)
+    }
+
+    fn command(statement: &str) -> Tag {
+        statements::command(statement)
+    }
+
+    fn is_active() -> bool {
+        registry().table.is_some()
+    }
+
+    fn utility(statement: &mut Utility, run: &dyn Fn(&Utility)) {
+        things::around_ddl(statement, run);
+    }
+
+    fn before_reading(relations: &mut dyn Iterator<Item = Oid>, snapshot: Snapshot) -> bool {
+        things::before_reading(relations, snapshot)
+    }
+}
+
+pub fn install() {
+    let (about, more) = (
+        c"Whether ASQL statements can be typed as they are.",
+        c"When off, they work through asql.run(). When off at server start, the parser is not redirected at all.",
+    );
+    GucRegistry::define_bool_guc(c"asql.syntax", about, more, &SYNTAX, GucContext::Suset, GucFlags::default());
+    if SYNTAX.get() {
+        redirect::install(|| SYNTAX.get());
+    }
+    hooks::install::<Asql>();
+    xact::on_event(things::on_transaction_event);
+}

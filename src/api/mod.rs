@@ -1,0 +1,8 @@
+//! The ways in: statements, SQL functions and hooks.
+
+mod functions;
+mod hooks;
+mod run;
+mod statements;
+
+pub use hooks::install;

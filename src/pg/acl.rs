@@ -1,0 +1,56 @@
+//! Privileges.
+
+use super::error::{Code, Error};
+use super::role;
+use pgrx::pg_sys::{self, AclResult::ACLCHECK_OK, Oid};
+
+fn has(role: Oid, relation: Oid, privilege: u32) -> bool {
+    // SAFETY: takes plain integers.
+    unsafe { pg_sys::pg_class_aclcheck(relation, role, privilege) == ACLCHECK_OK }
+}
+
+pub fn may_select(role: Oid, relation: Oid) -> bool {
+    has(role, relation, pg_sys::ACL_SELECT)
+}
+
+/// With no columns, any one will do, as for `count(*)`.
+pub fn may_select_columns(role: Oid, relation: Oid, columns: &[i16]) -> bool {
+    // SAFETY: all take plain integers.
+    let by_column = || unsafe {
+        let allowed =
+            |&column: &i16| pg_sys::pg_attribute_aclcheck(relation, column, role, pg_sys::ACL_SELECT) == ACLCHECK_OK;
+        let any = pg_sys::AclMaskHow::ACLMASK_ANY;
+        columns.iter().all(allowed)
+            && pg_sys::pg_attribute_aclcheck_all(relation, role, pg_sys::ACL_SELECT, any) == ACLCHECK_OK
+    };
+    may_select(role, relation) || by_column()
+}
+
+pub fn may_add_trigger(role: Oid, relation: Oid) -> bool {
+    has(role, relation, pg_sys::ACL_TRIGGER)
+}
+
+pub fn may_execute(role: Oid, function: Oid) -> bool {
+    // SAFETY: takes plain integers.
+    unsafe { pg_sys::pg_proc_aclcheck(function, role, pg_sys::ACL_EXECUTE) == ACLCHECK_OK }
+}
+
+pub fn row_security_applies(role: Oid, relation: Oid) -> bool {
+    // SAFETY: takes plain integers.
+    unsafe { pg_sys::check_enable_rls(relation, role, true) == pg_sys::CheckEnableRlsResult::RLS_ENABLED as i32 }
+}
+
+pub fn owns(relation: Oid) -> bool {
+    // SAFETY: takes plain integers.
+    unsafe { pg_sys::pg_class_ownercheck(relation, role::current()) }
+}
+
+pub fn is_monitor() -> bool {
+    // SAFETY: takes plain integers.
+    unsafe { pg_sys::has_privs_of_role(role::current(), Oid::from_u32(pg_sys::ROLE_PG_MONITOR)) }
+}
+
+#[track_caller]
+pub fn denied(message: impl AsRef<str>) -> Error {
+    Error::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message)
+}

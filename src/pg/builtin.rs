@@ -1,0 +1,90 @@
+//! The arithmetic of built-in types that aggregates and the clock need.
+
+use super::value::{Type, Value};
+use pgrx::pg_sys::{self, Oid};
+
+pub use pg_sys::{DATEOID, FLOAT4OID, FLOAT8OID, INT2OID, INT4OID, INT8OID, INTERVALOID, MONEYOID, NUMERICOID};
+
+fn call2(function: u32, a: Value, b: Value) -> Value {
+    // SAFETY: each caller names a built-in function of its two arguments' types.
+    Value::of(unsafe { pg_sys::OidFunctionCall2Coll(Oid::from_u32(function), Oid::INVALID, a.datum(), b.datum()) })
+}
+
+pub fn numeric(text: &str) -> Value {
+    Type::input(NUMERICOID, text)
+}
+
+pub fn numeric_from_integer(value: i128) -> Value {
+    match i64::try_from(value) {
+        // SAFETY: takes a plain integer.
+        Ok(small) => Value::of(unsafe { pg_sys::int64_to_numeric(small) }),
+        Err(_) => numeric(&value.to_string()),
+    }
+}
+
+pub fn numeric_divided(sum: Value, count: i64) -> Value {
+    call2(pg_sys::F_NUMERIC_DIV, sum, numeric_from_integer(count.into()))
+}
+
+pub fn float8(value: f64) -> Value {
+    Value::of(value.to_bits())
+}
+
+pub fn float4(value: f32) -> Value {
+    Value::of(value.to_bits())
+}
+
+/// Of a non-null `real` or `double precision`.
+#[inline]
+pub fn to_float(ty: &Type, value: Value) -> f64 {
+    if ty.length == 4 { f32::from_bits(value.bits as u32).into() } else { f64::from_bits(value.bits as u64) }
+}
+
+/// Microseconds, days and months.
+pub fn interval_parts(value: Value) -> [i64; 3] {
+    // SAFETY: the value is an interval.
+    let interval = unsafe { value.datum().cast_mut_ptr::<pg_sys::Interval>().read_unaligned() };
+    [interval.time, interval.day.into(), interval.month.into()]
+}
+
+/// `None` when a part is out of range.
+pub fn interval([time, day, month]: [i128; 3]) -> Option<Value> {
+    let interval =
+        pg_sys::Interval { time: time.try_into().ok()?, day: day.try_into().ok()?, month: month.try_into().ok()? };
+    // SAFETY: the allocation has the size of an interval.
+    unsafe {
+        let pointer = pg_sys::palloc(size_of::<pg_sys::Interval>()).cast::<pg_sys::Interval>();
+        pointer.write(interval);
+        Some(Value::of(pointer))
+    }
+}
+
+pub fn interval_divided(sum: Value, count: i64) -> Value {
+    call2(pg_sys::F_INTERVAL_DIV, sum, float8(count as f64))
+}
+
+/// Microseconds since 2000, as `timestamptz` counts them.
+pub type Timestamp = i64;
+
+pub fn timestamp(text: &str) -> Timestamp {
+    Type::input(pg_sys::TIMESTAMPTZOID, text).int()
+}
+
+/// In the current time zone.
+pub fn timestamp_plus(time: Timestamp, interval: &str) -> Timestamp {
+    call2(pg_sys::F_TIMESTAMPTZ_PL_INTERVAL, time.into(), Type::input(INTERVALOID, interval)).int()
+}
+
+/// In the current time zone.
+pub fn start_of_day(time: Timestamp) -> Timestamp {
+    call2(pg_sys::F_DATE_TRUNC_TEXT_TIMESTAMPTZ, "day".into(), time.into()).int()
+}
+
+/// A row as a JSON object.
+pub(super) fn row_as_jsonb(record: Value) -> Value {
+    // SAFETY: `row_to_json` gets a composite value.
+    let json = Value::of(unsafe {
+        pg_sys::OidFunctionCall1Coll(Oid::from_u32(pg_sys::F_ROW_TO_JSON_RECORD), Oid::INVALID, record.datum())
+    });
+    Type::input(pg_sys::JSONBOID, &json.text())
+}

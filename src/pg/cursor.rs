@@ -1,0 +1,215 @@
+//! Reading a table directly, whole or through a B-tree.
+
+use super::error::check_for_interrupts;
+use super::lock::Mode;
+use super::memory::{aborting, within};
+use super::ports::call;
+use super::relation::Relation;
+use super::slot::{self, Slot};
+use super::snapshot::Snapshot;
+use super::value::Value;
+use pgrx::pg_sys::{self, Oid, ScanDirection};
+use smallvec::SmallVec;
+use std::ptr::null_mut;
+
+/// Where a row version lies.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct RowId {
+    pub page: u32,
+    pub line: u16,
+}
+
+impl RowId {
+    pub(super) fn from_pointer(pointer: pg_sys::ItemPointerData) -> Self {
+        let (page, line) = pgrx::itemptr::item_pointer_get_both(pointer);
+        Self { page, line }
+    }
+
+    pub(super) fn pointer(self) -> pg_sys::ItemPointerData {
+        let mut pointer = pg_sys::ItemPointerData::default();
+        pgrx::itemptr::item_pointer_set_all(&mut pointer, self.page, self.line);
+        pointer
+    }
+}
+
+/// A comparison of an index column with a value.
+#[derive(Clone, Copy)]
+pub struct Comparison {
+    strategy: u16,
+    /// The type of the value.
+    subtype: Oid,
+    function: Oid,
+}
+
+impl Comparison {
+    /// `operator` has the column on its left. `None` unless it belongs to the B-tree family.
+    pub(super) fn of(operator: Oid, family: Oid) -> Option<Self> {
+        let (mut strategy, mut left, mut subtype) = (0, Oid::INVALID, Oid::INVALID);
+        // SAFETY: catalog lookups that only write their results.
+        unsafe {
+            if !pg_sys::op_in_opfamily(operator, family) {
+                return None;
+            }
+            pg_sys::get_op_opfamily_properties(operator, family, false, &mut strategy, &mut left, &mut subtype);
+            Some(Self { strategy: strategy as u16, subtype, function: pg_sys::get_opcode(operator) })
+        }
+    }
+
+    pub fn equal(equality: &super::equality::Equality) -> Self {
+        let function = equality.entry().eq_opr_finfo.fn_oid;
+        Self { strategy: pg_sys::BTEqualStrategyNumber as u16, subtype: Oid::INVALID, function }
+    }
+
+    pub(super) fn is_equal(&self) -> bool {
+        u32::from(self.strategy) == pg_sys::BTEqualStrategyNumber
+    }
+}
+
+/// One condition of an index scan. A NULL value finds NULLs.
+#[derive(Clone, Copy)]
+pub struct Condition {
+    pub column: usize,
+    pub comparison: Comparison,
+    pub value: Value,
+}
+
+enum Scan {
+    Idle,
+    Table(pg_sys::TableScanDesc),
+    Index { scan: pg_sys::IndexScanDesc, conditions: usize, direction: ScanDirection::Type },
+}
+
+/// Lives in the memory context that is current when it is opened.
+pub struct Cursor {
+    scan: Scan,
+    slot: Slot,
+    row: Vec<Value>,
+    snapshot: Snapshot,
+    index_oid: Oid,
+    index: Option<Relation>,
+    table: Relation,
+}
+
+impl Cursor {
+    pub fn open(table: Oid, index: Oid, snapshot: Snapshot) -> Self {
+        let table = Relation::open(table, Mode::AccessShare);
+        // SAFETY: the table is open, and outlives the slot.
+        let slot = Slot(unsafe { pg_sys::table_slot_create(table.0, null_mut()) });
+        Self { scan: Scan::Idle, slot, row: Vec::new(), snapshot, index_oid: index, index: None, table }
+    }
+
+    fn in_own_memory<T>(&self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the slot is ours.
+        within(unsafe { (*self.slot.0).tts_mcxt }, work)
+    }
+
+    fn end(&mut self) {
+        // SAFETY: the scan is ours, and is forgotten as it ends.
+        unsafe {
+            match std::mem::replace(&mut self.scan, Scan::Idle) {
+                Scan::Idle => {}
+                Scan::Table(scan) => {
+                    call(|| (*(*self.table.0).rd_tableam).scan_end.expect("a table can be scanned")(scan))
+                }
+                Scan::Index { scan, .. } => pg_sys::index_endscan(scan),
+            }
+        }
+    }
+
+    pub fn table_has_no_pages(&self) -> bool {
+        self.table.has_no_pages()
+    }
+
+    /// Starts over, on every row.
+    pub fn scan_all(&mut self) {
+        use pg_sys::ScanOptions::{SO_ALLOW_PAGEMODE, SO_ALLOW_STRAT, SO_TYPE_SEQSCAN};
+        self.end();
+        let flags = SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE;
+        // SAFETY: the table is open and the snapshot alive.
+        self.scan = Scan::Table(self.in_own_memory(|| unsafe {
+            let begin = (*self.table.data().rd_tableam).scan_begin.expect("a table can be scanned");
+            call(|| begin(self.table.0, self.snapshot.0, 0, null_mut(), null_mut(), flags))
+        }));
+    }
+
+    /// Starts over, on the rows that meet the conditions, which come in column order. Their values
+    /// must last until the scan ends.
+    pub fn seek(&mut self, conditions: &[Condition], descending: bool) {
+        let direction =
+            if descending { ScanDirection::BackwardScanDirection } else { ScanDirection::ForwardScanDirection };
+        let index = self.index.get_or_insert_with(|| Relation::open(self.index_oid, Mode::AccessShare)).0;
+        // SAFETY: the relations are open, and each key compares a column of the index with its own kind.
+        unsafe {
+            // While the slot pins a page, that page's dead rows cannot be pruned.
+            slot::clear(self.slot.0);
+            let scan = match self.scan {
+                Scan::Index { scan, conditions: count, .. } if count == conditions.len() => scan,
+                _ => {
+                    self.end();
+                    self.in_own_memory(|| {
+                        pg_sys::index_beginscan(self.table.0, index, self.snapshot.0, conditions.len() as i32, 0)
+                    })
+                }
+            };
+            self.scan = Scan::Index { scan, conditions: conditions.len(), direction };
+            let key = |&Condition { column, comparison, value }: &Condition| {
+                assert!(column < (*(*index).rd_index).indnkeyatts as usize, "the index lacks a column");
+                let mut key = pg_sys::ScanKeyData::default();
+                let flags = if value.null { pg_sys::SK_ISNULL | pg_sys::SK_SEARCHNULL } else { 0 };
+                let (strategy, collation) = (comparison.strategy, *(*index).rd_indcollation.add(column));
+                self.in_own_memory(|| {
+                    pg_sys::ScanKeyEntryInitialize(
+                        &mut key,
+                        flags as i32,
+                        column as i16 + 1,
+                        strategy,
+                        comparison.subtype,
+                        collation,
+                        comparison.function,
+                        value.datum(),
+                    );
+                });
+                key
+            };
+            let mut keys: SmallVec<[pg_sys::ScanKeyData; 2]> = conditions.iter().map(key).collect();
+            self.in_own_memory(|| pg_sys::index_rescan(scan, keys.as_mut_ptr(), keys.len() as i32, null_mut(), 0));
+        }
+    }
+
+    pub fn advance(&mut self) -> bool {
+        check_for_interrupts();
+        // SAFETY: the slot was made for the table that is being scanned.
+        unsafe {
+            let found = self.in_own_memory(|| match self.scan {
+                Scan::Idle => false,
+                Scan::Index { scan, direction, .. } => pg_sys::index_getnext_slot(scan, direction, self.slot.0),
+                Scan::Table(scan) => {
+                    let next = (*self.table.data().rd_tableam).scan_getnextslot.expect("a table can be scanned");
+                    call(|| next(scan, ScanDirection::ForwardScanDirection, self.slot.0))
+                }
+            });
+            if found {
+                slot::read(self.slot.0, &mut self.row);
+            }
+            found
+        }
+    }
+
+    /// The columns that have not been dropped. The values last until the cursor moves.
+    pub fn row(&self) -> &[Value] {
+        &self.row
+    }
+
+    pub fn row_id(&self) -> RowId {
+        // SAFETY: the slot is ours.
+        RowId::from_pointer(unsafe { (*self.slot.0).tts_tid })
+    }
+}
+
+impl Drop for Cursor {
+    fn drop(&mut self) {
+        if !aborting() {
+            self.end();
+        }
+    }
+}

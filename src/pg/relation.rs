@@ -1,0 +1,247 @@
+//! Open relations and what the relation cache knows of them.
+
+use super::lock::Mode;
+use super::memory::aborting;
+use super::ports::{self, attributes, copy_node};
+use super::query::Query;
+use super::text::from_server;
+use super::value::{Column, Type};
+use super::{list, slot};
+use pgrx::pg_sys::{self, Oid};
+use std::ptr::null_mut;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Kind {
+    Table,
+    Partitioned,
+    View,
+    MaterializedView,
+    Foreign,
+    Other,
+}
+
+impl Kind {
+    pub(super) fn from_code(code: i8) -> Self {
+        match code as u8 {
+            pg_sys::RELKIND_RELATION => Self::Table,
+            pg_sys::RELKIND_PARTITIONED_TABLE => Self::Partitioned,
+            pg_sys::RELKIND_VIEW => Self::View,
+            pg_sys::RELKIND_MATVIEW => Self::MaterializedView,
+            pg_sys::RELKIND_FOREIGN_TABLE => Self::Foreign,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Persistence {
+    Logged,
+    Unlogged,
+    Temporary,
+}
+
+pub struct Index {
+    pub oid: Oid,
+    /// Zero stands for an expression.
+    pub columns: Vec<i16>,
+    pub first_type: Oid,
+    /// Valid, and over every row.
+    pub complete: bool,
+    pub btree: bool,
+    /// Unique or exclusion.
+    pub constrains: bool,
+}
+
+impl Index {
+    fn of(index: Relation) -> Self {
+        // SAFETY: an open index has its pg_index row, with a number for each key column.
+        unsafe {
+            let form = &*index.data().rd_index;
+            Self {
+                oid: index.oid(),
+                columns: form.indkey.values.as_slice(form.indnkeyatts as usize).to_vec(),
+                first_type: index.first_column().map_or(Oid::INVALID, |(_, ty)| ty.oid),
+                complete: form.indisvalid && pg_sys::RelationGetIndexPredicate(index.0).is_null(),
+                btree: index.class().relam == pg_sys::BTREE_AM_OID,
+                constrains: form.indisunique || form.indisexclusion,
+            }
+        }
+    }
+}
+
+/// Its lock stays until the transaction ends.
+pub struct Relation(pub(super) pg_sys::Relation);
+
+impl Relation {
+    pub fn open(oid: Oid, mode: Mode) -> Self {
+        // SAFETY: takes plain integers.
+        Self(unsafe { pg_sys::relation_open(oid, mode as i32) })
+    }
+
+    pub fn try_open(oid: Oid, mode: Mode) -> Option<Self> {
+        // SAFETY: takes plain integers.
+        let relation = unsafe { pg_sys::try_relation_open(oid, mode as i32) };
+        (!relation.is_null()).then(|| Self(relation))
+    }
+
+    pub(super) fn data(&self) -> &pg_sys::RelationData {
+        // SAFETY: the relation is open.
+        unsafe { &*self.0 }
+    }
+
+    fn class(&self) -> &pg_sys::FormData_pg_class {
+        // SAFETY: an open relation has its catalog row.
+        unsafe { &*self.data().rd_rel }
+    }
+
+    pub fn oid(&self) -> Oid {
+        self.data().rd_id
+    }
+
+    pub fn name(&self) -> String {
+        // SAFETY: a name is terminated.
+        unsafe { from_server(self.class().relname.data.as_ptr()) }
+    }
+
+    pub fn kind(&self) -> Kind {
+        Kind::from_code(self.class().relkind as _)
+    }
+
+    pub fn owner(&self) -> Oid {
+        self.class().relowner
+    }
+
+    pub fn persistence(&self) -> Persistence {
+        match self.class().relpersistence as u8 {
+            pg_sys::RELPERSISTENCE_PERMANENT => Persistence::Logged,
+            pg_sys::RELPERSISTENCE_UNLOGGED => Persistence::Unlogged,
+            _ => Persistence::Temporary,
+        }
+    }
+
+    pub fn is_partition(&self) -> bool {
+        self.class().relispartition
+    }
+
+    /// Whether it is a parent or a child, other than by partitioning.
+    pub fn uses_inheritance(&self) -> bool {
+        // SAFETY: takes a plain integer.
+        let has_parent = || unsafe { ports::has_superclass(self.oid()) };
+        self.kind() == Kind::Table
+            && !self.is_partition()
+            && (has_parent() || self.children(Mode::None).next().is_some())
+    }
+
+    pub fn is_being_detached(&self) -> bool {
+        // SAFETY: a partition has a row in pg_inherits.
+        self.is_partition() && unsafe { ports::PartitionHasPendingDetach(self.oid()) }
+    }
+
+    /// Itself and its partitions at every level, locked for reading.
+    pub fn tree(&self) -> Vec<Oid> {
+        let mut tree = vec![self.oid()];
+        if self.kind() == Kind::Partitioned {
+            tree.extend(self.children(Mode::AccessShare).flat_map(|child| Self::open(child, Mode::None).tree()));
+        }
+        tree
+    }
+
+    /// Those that are being detached too.
+    fn children(&self, mode: Mode) -> impl Iterator<Item = Oid> + use<> {
+        // SAFETY: returns a list of OIDs.
+        unsafe {
+            list::oids(ports::find_inheritance_children_extended(
+                self.oid(),
+                false,
+                mode as i32,
+                null_mut(),
+                null_mut(),
+            ))
+        }
+    }
+
+    /// The columns that have not been dropped, with their numbers.
+    pub fn columns(&self) -> Vec<(i16, Column)> {
+        // SAFETY: an open relation has a descriptor.
+        unsafe { slot::live_columns(self.data().rd_att) }
+    }
+
+    fn live_attributes(&self) -> impl Iterator<Item = &pg_sys::FormData_pg_attribute> {
+        // SAFETY: an open relation has a descriptor.
+        unsafe { attributes(self.data().rd_att) }.iter().filter(|attribute| !attribute.attisdropped)
+    }
+
+    pub fn first_column(&self) -> Option<(i16, Type)> {
+        self.live_attributes().next().map(|first| (first.attnum, Type::of(first)))
+    }
+
+    /// Of the columns that have not been dropped.
+    pub fn column_numbers(&self) -> Vec<i16> {
+        self.live_attributes().map(|attribute| attribute.attnum).collect()
+    }
+
+    /// Of the columns that have not been dropped.
+    pub fn types(&self) -> impl Iterator<Item = Type> + '_ {
+        self.live_attributes().map(Type::of)
+    }
+
+    /// Check, not-null, generated or identity columns, or rules.
+    pub fn has_constraints_or_rules(&self) -> bool {
+        // SAFETY: an open relation has a descriptor.
+        let constraints = unsafe { (*self.data().rd_att).constr.as_ref() };
+        constraints.is_some_and(|c| c.num_check > 0 || c.has_not_null || c.has_generated_stored)
+            || !self.data().rd_rules.is_null()
+    }
+
+    fn open_indexes(&self) -> impl Iterator<Item = Relation> {
+        // SAFETY: returns a list of OIDs.
+        unsafe { list::oids(pg_sys::RelationGetIndexList(self.0)) }.map(|oid| Relation::open(oid, Mode::AccessShare))
+    }
+
+    pub fn indexes(&self) -> Vec<Index> {
+        self.open_indexes().map(Index::of).collect()
+    }
+
+    pub fn index_named(&self, name: &str) -> Option<Index> {
+        self.open_indexes().find(|index| index.name() == name).map(Index::of)
+    }
+
+    /// Whether a table has never held a row since it was made or truncated.
+    pub fn has_no_pages(&self) -> bool {
+        // SAFETY: a table has storage.
+        self.kind() == Kind::Table
+            && unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0, pg_sys::ForkNumber::MAIN_FORKNUM) == 0 }
+    }
+
+    /// The planner's guess.
+    pub fn estimated_rows(&self) -> f64 {
+        let (mut pages, mut rows, mut visible) = (0, 0.0, 0.0);
+        // SAFETY: only writes the three results.
+        unsafe { pg_sys::estimate_rel_size(self.0, null_mut(), &mut pages, &mut rows, &mut visible) };
+        rows
+    }
+
+    /// A copy of a view's query.
+    pub fn view_query(&self) -> Query {
+        assert_eq!(self.kind(), Kind::View);
+        // SAFETY: a view has a query.
+        Query(unsafe { copy_node(pg_sys::get_view_query(self.0)) })
+    }
+
+    /// Whether a running statement has changed rows whose AFTER triggers have not fired yet.
+    pub fn has_unfired_triggers(oid: Oid) -> bool {
+        // Only a running statement keeps the relation open; that rules out deferred triggers cheaply.
+        let running = || Self::try_open(oid, Mode::None).is_some_and(|relation| relation.data().rd_refcnt > 1);
+        // SAFETY: takes a plain integer.
+        super::lock::is_held(oid, Mode::RowExclusive) && running() && unsafe { pg_sys::AfterTriggerPendingOnRel(oid) }
+    }
+}
+
+impl Drop for Relation {
+    fn drop(&mut self) {
+        if !aborting() {
+            // SAFETY: opened when this was made.
+            unsafe { pg_sys::relation_close(self.0, Mode::None as i32) }
+        }
+    }
+}

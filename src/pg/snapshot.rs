@@ -1,0 +1,95 @@
+//! Snapshots.
+
+use super::memory::aborting;
+use pgrx::pg_sys;
+
+/// A snapshot that something else keeps alive: the executor, or a [`Pinned`].
+#[derive(Clone, Copy)]
+pub struct Snapshot(pub(super) pg_sys::Snapshot);
+
+/// The transaction and command that wrote a row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Writer {
+    pub(super) transaction: pg_sys::TransactionId,
+    pub(super) command: u32,
+}
+
+impl Snapshot {
+    pub fn active() -> Self {
+        // SAFETY: callers run inside a statement or inside `Snapshot::run`.
+        Self(unsafe { pg_sys::GetActiveSnapshot() })
+    }
+
+    /// Sees whatever is committed or ours at each instant, and takes no predicate locks.
+    pub fn own_and_committed() -> Self {
+        Self(&raw mut pg_sys::SnapshotSelfData)
+    }
+
+    /// Whether it sees what this transaction's `command` did.
+    pub fn sees_command(self, command: u32) -> bool {
+        // SAFETY: the snapshot is alive.
+        unsafe { (*self.0).curcid > command }
+    }
+
+    /// Whether it sees the writer, which has committed or is this transaction.
+    pub fn sees(self, writer: Writer) -> bool {
+        if writer.is_this_transaction() {
+            return self.sees_command(writer.command);
+        }
+        // SAFETY: the snapshot is alive.
+        unsafe { !pg_sys::XidInMVCCSnapshot(writer.transaction, self.0) }
+    }
+
+    /// Runs `work` with this as the active snapshot.
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the snapshot is alive.
+        unsafe { pg_sys::PushActiveSnapshot(self.0) };
+        let result = work();
+        // SAFETY: pops what was pushed above; after an error the abort does.
+        unsafe { pg_sys::PopActiveSnapshot() };
+        result
+    }
+}
+
+impl Writer {
+    pub fn is_this_transaction(self) -> bool {
+        // SAFETY: takes a plain integer.
+        unsafe { pg_sys::TransactionIdIsCurrentTransactionId(self.transaction) }
+    }
+}
+
+/// For work that may call a function, and so needs some snapshot, but reads no table.
+pub fn with_any_snapshot<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: takes no arguments.
+    if unsafe { pg_sys::ActiveSnapshotSet() } { work() } else { Pinned::latest().get().run(work) }
+}
+
+/// A registered snapshot.
+pub struct Pinned(pg_sys::Snapshot);
+
+impl Pinned {
+    /// Everything committed by now, at any isolation level.
+    pub fn latest() -> Self {
+        // SAFETY: registering copies the static snapshot.
+        Self(unsafe { pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot()) })
+    }
+
+    /// What a new statement would see.
+    pub fn statement() -> Self {
+        // SAFETY: registering copies the static snapshot.
+        Self(unsafe { pg_sys::RegisterSnapshot(pg_sys::GetTransactionSnapshot()) })
+    }
+
+    pub fn get(&self) -> Snapshot {
+        Snapshot(self.0)
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        if !aborting() {
+            // SAFETY: registered when this was made.
+            unsafe { pg_sys::UnregisterSnapshot(self.0) }
+        }
+    }
+}

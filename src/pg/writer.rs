@@ -1,0 +1,92 @@
+//! Writing a table and its indexes directly: no triggers, constraints or privileges apply.
+
+use super::cursor::RowId;
+use super::lock::Mode;
+use super::memory::{aborting, within};
+use super::ports::{bare, make_node};
+use super::relation::Relation;
+use super::slot::{self, Slot};
+use super::snapshot::Snapshot;
+use super::value::Value;
+use pgrx::pg_sys::{self, Oid};
+use std::ptr::null_mut;
+
+/// Rows hold the columns that have not been dropped. The caller's locks must keep others from
+/// changing the same rows.
+pub struct TableWriter {
+    /// Set up on first use, since most updates touch no index.
+    indexes: Option<(*mut pg_sys::EState, *mut pg_sys::ResultRelInfo)>,
+    slot: Slot,
+    table: Relation,
+}
+
+impl TableWriter {
+    pub fn open(table: Oid) -> Self {
+        let table = Relation::open(table, Mode::RowExclusive);
+        // SAFETY: the table is open, and outlives the slot.
+        Self { indexes: None, slot: unsafe { Slot::for_values(table.data().rd_att) }, table }
+    }
+
+    pub fn insert(&mut self, row: &[Value]) -> RowId {
+        // SAFETY: the slot has the table's own descriptor.
+        unsafe {
+            slot::fill(self.slot.0, row);
+            pg_sys::simple_table_tuple_insert(self.table.0, self.slot.0);
+        }
+        self.finish_row(true, false)
+    }
+
+    pub fn update(&mut self, old: RowId, row: &[Value]) -> RowId {
+        let mut moved = false;
+        // SAFETY: the slot has the table's own descriptor.
+        unsafe {
+            slot::fill(self.slot.0, row);
+            pg_sys::simple_table_tuple_update(
+                self.table.0,
+                &mut old.pointer(),
+                self.slot.0,
+                Snapshot::active().0,
+                &mut moved,
+            );
+        }
+        self.finish_row(moved, true)
+    }
+
+    pub fn delete(&mut self, old: RowId) {
+        // SAFETY: the table is open.
+        unsafe { pg_sys::simple_table_tuple_delete(self.table.0, &mut old.pointer(), Snapshot::active().0) }
+    }
+
+    fn finish_row(&mut self, needs_index_entries: bool, is_update: bool) -> RowId {
+        // SAFETY: the slot holds the row just written; the executor state lives beside the slot.
+        unsafe {
+            if needs_index_entries {
+                let (state, target) = *self.indexes.get_or_insert_with(|| {
+                    within((*self.slot.0).tts_mcxt, || {
+                        let target = make_node::<pg_sys::ResultRelInfo>(pg_sys::NodeTag::T_ResultRelInfo);
+                        pg_sys::InitResultRelInfo(target, self.table.0, 0, null_mut(), 0);
+                        pg_sys::ExecOpenIndices(target, false);
+                        (pg_sys::CreateExecutorState(), target)
+                    })
+                });
+                pg_sys::ExecInsertIndexTuples(target, self.slot.0, state, is_update, false, null_mut(), null_mut());
+                if let Some(context) = (*state).es_per_tuple_exprcontext.as_ref() {
+                    bare::MemoryContextReset(context.ecxt_per_tuple_memory);
+                }
+            }
+            RowId::from_pointer((*self.slot.0).tts_tid)
+        }
+    }
+}
+
+impl Drop for TableWriter {
+    fn drop(&mut self) {
+        if let Some((state, target)) = self.indexes.filter(|_| !aborting()) {
+            // SAFETY: both are ours.
+            unsafe {
+                pg_sys::ExecCloseIndices(target);
+                pg_sys::FreeExecutorState(state);
+            }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The state of the current transaction, and its callbacks.
+
+use super::builtin::Timestamp;
+use super::error::guard;
+use super::ports::bare;
+use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
+use std::ffi::{CStr, c_void};
+
+macro_rules! facts {
+    ($($(#[$doc:meta])* $name:ident -> $ty:ty = $fact:expr;)*) => {$(
+        $(#[$doc])*
+        #[inline]
+        pub fn $name() -> $ty {
+            // SAFETY: reads the backend's own state.
+            unsafe { $fact }
+        }
+    )*};
+}
+
+facts! {
+    /// 1 outside any subtransaction.
+    depth -> i32 = bare::GetCurrentTransactionNestLevel();
+    command -> u32 = bare::GetCurrentCommandId(false);
+    start_time -> Timestamp = pg_sys::GetCurrentTransactionStartTimestamp();
+    wall_clock -> Timestamp = pg_sys::GetCurrentTimestamp();
+    database -> pg_sys::Oid = pg_sys::MyDatabaseId;
+    has_written -> bool = pg_sys::GetTopTransactionIdIfAny() != pg_sys::InvalidTransactionId;
+    /// Whether all its statements share one snapshot.
+    is_repeatable -> bool = pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32;
+    is_read_only -> bool = pg_sys::XactReadOnly;
+    is_parallel -> bool = pg_sys::IsInParallelMode();
+    is_logical_replication -> bool = pg_sys::IsLogicalWorker();
+    is_binary_upgrade -> bool = pg_sys::IsBinaryUpgrade;
+    /// Whether the session has the settings with which every dump begins.
+    is_restoring -> bool = !pg_sys::check_function_bodies && !pg_sys::row_security;
+}
+
+/// Makes what the transaction has done so far visible to its next snapshot.
+pub fn next_command() {
+    // SAFETY: takes no arguments.
+    unsafe { pg_sys::CommandCounterIncrement() }
+}
+
+/// Like `next_command`, even if nothing was written.
+pub fn end_command() {
+    // SAFETY: takes a plain flag.
+    unsafe { pg_sys::GetCurrentCommandId(true) };
+    next_command();
+}
+
+pub fn refuse_if_read_only(statement: &CStr) {
+    // SAFETY: both take a terminated string.
+    unsafe {
+        pg_sys::PreventCommandIfReadOnly(statement.as_ptr());
+        pg_sys::PreventCommandIfParallelMode(statement.as_ptr());
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Event {
+    /// Before a commit or a prepare. The handler may still write, and fail.
+    Committing,
+    Ended,
+    /// The subtransaction at this depth ended. The handler must not fail.
+    Released(i32),
+    RolledBack(i32),
+}
+
+pub fn on_event(handler: fn(Event)) {
+    unsafe fn tell(handler: *mut c_void, event: Event) {
+        // SAFETY: the argument was made from this type of function below.
+        let handler = unsafe { std::mem::transmute::<*mut c_void, fn(Event)>(handler) };
+        guard(|| handler(event));
+    }
+    unsafe extern "C-unwind" fn top(event: XactEvent::Type, handler: *mut c_void) {
+        let event = match event {
+            XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => Event::Committing,
+            XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => return,
+            _ => Event::Ended,
+        };
+        // SAFETY: PostgreSQL hands back the argument that was registered.
+        unsafe { tell(handler, event) }
+    }
+    unsafe extern "C-unwind" fn sub(event: SubXactEvent::Type, _: u32, _: u32, handler: *mut c_void) {
+        let event = match event {
+            SubXactEvent::SUBXACT_EVENT_COMMIT_SUB => Event::Released(depth()),
+            SubXactEvent::SUBXACT_EVENT_ABORT_SUB => Event::RolledBack(depth()),
+            _ => return,
+        };
+        // SAFETY: PostgreSQL hands back the argument that was registered.
+        unsafe { tell(handler, event) }
+    }
+    // SAFETY: the callbacks and their argument last as long as the process.
+    unsafe {
+        pg_sys::RegisterXactCallback(Some(top), handler as *mut c_void);
+        pg_sys::RegisterSubXactCallback(Some(sub), handler as *mut c_void);
+    }
+}

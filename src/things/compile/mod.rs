@@ -1,0 +1,22 @@
+//! From a Thing's view to all that a backend needs to keep it current.
+
+mod cache;
+mod clock;
+mod delta;
+mod join_locks;
+mod keyed;
+mod reach;
+mod regroup;
+mod rules;
+mod shape;
+mod thing;
+mod trace;
+
+pub use cache::{Loaded, load, title};
+pub use clock::{Tick, define_settings, now};
+pub use delta::Delta;
+pub use reach::{Feed, Reach};
+pub use regroup::Regroup;
+pub use rules::{Culprit, Refusal, check_clauses, check_partitioning};
+pub use shape::{Meta, Shape, Store};
+pub use thing::{Engine, Source, Thing};

@@ -1,0 +1,291 @@
+//! A compiled Thing.
+
+use super::cache::{load, title};
+use super::clock::Tick;
+use super::delta::{Delta, Parted};
+use super::keyed::{Blame, ChangeJoin, Keyed};
+use super::reach::{Feed, Reach, Reached};
+use super::regroup::Regroup;
+use super::rules::check_clauses;
+use super::shape::{Shape, Store};
+use super::trace::Trace;
+use crate::catalog::{Options, Parts, registry};
+use crate::pg::error::{Code, Error};
+use crate::pg::expr::Expr;
+use crate::pg::lock::Mode;
+use crate::pg::memory::Memory;
+use crate::pg::query::{Clause, Query};
+use crate::pg::relation::Relation;
+use crate::pg::role::{self, RunAs};
+use crate::pg::value::{Column, Type};
+use crate::pg::{Oid, acl, catalog};
+use std::rc::Rc;
+
+pub(super) const INCOMPLETE: Code = Code::ERRCODE_UNDEFINED_OBJECT;
+
+pub struct Source {
+    pub oid: Oid,
+    pub name: String,
+    pub feed: Feed,
+    /// Itself and its partitions.
+    pub tree: Vec<Oid>,
+    /// The numbers and types of the columns in use.
+    pub columns: Vec<i16>,
+    pub types: Vec<Type>,
+    /// A change to any other column matters too.
+    pub any_column: bool,
+    /// Nothing leads from its rows to a key.
+    pub whole: bool,
+}
+
+impl Source {
+    fn new(reached: Reached) -> Self {
+        let Reached { oid, feed, tree, columns, any_column, hidden } = reached;
+        let mut source = Self {
+            oid,
+            name: catalog::name(oid),
+            feed,
+            tree,
+            columns: Vec::new(),
+            types: Vec::new(),
+            any_column,
+            whole: hidden,
+        };
+        source.use_columns(|number| columns.contains(&number));
+        source
+    }
+
+    fn use_columns(&mut self, used: impl Fn(i16) -> bool) {
+        let columns = Relation::open(self.oid, Mode::None).columns().into_iter().filter(|(number, _)| used(*number));
+        (self.columns, self.types) = columns.map(|(number, column)| (number, column.ty)).unzip();
+    }
+
+    pub fn index_of(sources: &[Self], table: Oid) -> usize {
+        sources.iter().position(|source| source.oid == table).expect("every table in use is a source")
+    }
+
+    pub fn place_of(&self, column: i16) -> usize {
+        self.columns.iter().position(|&number| number == column).expect("a column in use is captured")
+    }
+}
+
+pub enum Engine {
+    Delta(Box<Delta>),
+    Regroup(Regroup),
+}
+
+pub struct Thing {
+    pub view: Oid,
+    pub parts: Parts,
+    pub options: Options,
+    pub owner: Rc<RunAs>,
+    pub columns: Vec<Column>,
+    pub shape: Shape,
+    /// Or why the stored rows cannot be kept.
+    pub store: Result<Store, String>,
+    /// Gives the values of the shape.
+    pub query: Keyed,
+    pub sources: Vec<Source>,
+    pub engine: Engine,
+    pub tick: Option<Tick>,
+    /// It runs only built-in immutable code, which no setting changes.
+    pub plain: bool,
+    pub uses_code: bool,
+    pub fingerprint: i64,
+    /// The sources that have triggers, with all their partitions.
+    pub tables: Vec<Oid>,
+    /// The columns through which its sources are looked up.
+    pub lookups: Vec<(Oid, i16)>,
+    _memory: Memory,
+}
+
+/// What the strategies need while they compile.
+pub struct Builder {
+    pub sources: Vec<Source>,
+    pub blame: Blame,
+    owner: Rc<RunAs>,
+}
+
+impl Builder {
+    pub fn keyed(&self, query: Query, key_output: usize) -> Keyed {
+        Keyed::new(query, key_output, self.owner.clone(), self.blame.clone())
+    }
+
+    pub fn change_join(&self, sources: &[usize], conditions: Vec<Expr>, outputs: Vec<Expr>) -> ChangeJoin {
+        let tables = sources
+            .iter()
+            .map(|&at| &self.sources[at])
+            .map(|source| (source.oid, source.columns.clone(), source.types.clone()))
+            .collect();
+        ChangeJoin {
+            tables,
+            conditions,
+            outputs,
+            owner: self.owner.clone(),
+            blame: self.blame.clone(),
+            plans: Default::default(),
+        }
+    }
+}
+
+impl Thing {
+    /// Relations are added to `watched` as they are met, also when this fails.
+    pub(super) fn compile(view: &Relation, watched: &mut Vec<Oid>) -> Result<Self, Error> {
+        let parts = Parts::of_view(view.oid());
+        watched.extend(parts.all().chain(parts.find(Parts::VERSION)));
+        let incomplete = || Error::new(INCOMPLETE, "its definition is incomplete").with_hint("Create the thing again.");
+        let options = Options::of(view.oid())
+            .filter(|options| options.has_reads == parts.find(Parts::READS).is_some())
+            .ok_or_else(incomplete)?;
+        let (owner, memory) = (Rc::new(options.run_as(view.owner())), Memory::lasting(c"asql thing"));
+        let compile = |memory: Memory| {
+            let (reach, columns) = memory
+                .run(|| {
+                    let (query, reads) = (
+                        view.view_query(),
+                        parts.find(Parts::READS).map(|reads| Relation::open(reads, Mode::AccessShare).view_query()),
+                    );
+                    check_clauses(query, None)?;
+                    Reach::of(query, reads, view.owner(), watched).map(|reach| (reach, query.columns()))
+                })
+                .map_err(|refusal| refusal.error)?;
+            let obstacle = obstacle(&reach, watched)?;
+            let Reach { query, tick, plain, uses_code, fingerprint, .. } = reach;
+            let sources: Vec<Source> = reach.sources.into_iter().map(Source::new).collect();
+            let tables = sources
+                .iter()
+                .filter(|source| source.feed == Feed::Triggers)
+                .flat_map(|source| source.tree.iter().copied())
+                .collect();
+            let blame = blame(view.oid(), columns[0].ty, sources.iter().map(|source| source.oid).collect());
+            let mut builder = Builder { sources, blame, owner: owner.clone() };
+            let (shape, engine, lookups) = memory.run(|| strategy(&mut builder, query));
+            let store = obstacle
+                .map_or_else(|| shape.find_store(&parts).ok_or_else(|| "its stored rows are missing".into()), Err);
+            let fingerprint = fingerprint ^ crate::pg::value::stable_hash(options.to_json().as_bytes());
+            let (query, sources, owner) = (memory.run(|| builder.keyed(query, 0)), builder.sources, owner.clone());
+            Ok(Self {
+                view: view.oid(),
+                parts,
+                options,
+                owner,
+                columns,
+                shape,
+                store,
+                query,
+                sources,
+                engine,
+                tick,
+                plain,
+                uses_code,
+                fingerprint,
+                tables,
+                lookups,
+                _memory: memory,
+            })
+        };
+        owner.run(|| compile(memory))
+    }
+
+    /// Runs the Thing's expressions as they must be: as its owner, under its settings.
+    #[inline]
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.plain { self.owner.run_with_any_settings(work) } else { self.owner.run(work) }
+    }
+
+    /// The Thing, if the writer's own trigger can fold a changed row.
+    #[inline]
+    pub fn folds_at_once(&self) -> Option<&Delta> {
+        match &self.engine {
+            Engine::Delta(delta) if self.plain && delta.join.is_none() => Some(delta),
+            _ => None,
+        }
+    }
+
+    pub fn strategy_of(&self, source: &Source) -> &'static str {
+        match self.engine {
+            _ if source.whole => "whole",
+            Engine::Delta(_) => "delta",
+            Engine::Regroup(_) => "regroup",
+        }
+    }
+
+    /// The costliest of its sources' strategies.
+    pub fn strategy(&self) -> &'static str {
+        self.sources.iter().max_by_key(|source| source.whole).map_or("whole", |source| self.strategy_of(source))
+    }
+}
+
+/// Why the stored rows cannot be kept for now, though the query can run.
+fn obstacle(reach: &Reach, watched: &mut Vec<Oid>) -> Result<Option<String>, Error> {
+    let mut obstacle = reach.detaching.then(|| "a partition is being detached".to_string());
+    for source in &reach.sources {
+        if let Feed::Thing(view) = source.feed
+            && let Some(loaded) = load(view)
+        {
+            watched.extend(&loaded.watched);
+            let upstream = loaded.thing.as_ref().map_err(Error::clone)?;
+            obstacle = obstacle.or(upstream.store.as_ref().err().cloned());
+        }
+    }
+    Ok(obstacle)
+}
+
+/// Also makes the query select the values that are stored out of sight.
+fn strategy(builder: &mut Builder, query: Query) -> (Shape, Engine, Vec<(Oid, i16)>) {
+    let trace = Trace::of(query);
+    let parted = Parted::of(query, &trace);
+    let (mut stored, groups) = (query.outputs(), query.groups());
+    let visible = stored.len();
+    let place = |stored: &[Expr], expr: Expr| stored.iter().position(|other| other.equals(expr));
+    // DISTINCT merges groups that differ only in what is not selected.
+    let wanted =
+        parted.as_ref().map_or_else(|| groups.iter().map(|group| group.expr).collect(), |parted| parted.keys.clone());
+    for expr in wanted.into_iter().filter(|_| !query.has(Clause::Distinct)) {
+        stored.extend(place(&stored, expr).is_none().then_some(expr));
+    }
+    let places: Vec<usize> = groups.iter().filter_map(|group| place(&stored, group.expr)).collect();
+    let repeats = places.len() < groups.len() || query.has(Clause::SetReturning);
+    let shape = Shape::new(stored.iter().map(|expr| expr.ty()).collect(), visible, places, repeats);
+    let key = trace.resolve(stored[0]);
+    let engine = match parted {
+        Some(parted) => {
+            let used: Vec<_> =
+                parted.columns().map(|(occurrence, column)| (trace.occurrences[occurrence].table, column)).collect();
+            for source in &mut builder.sources {
+                let oid = source.oid;
+                source.use_columns(|column| used.contains(&(oid, column)));
+            }
+            Engine::Delta(Box::new(parted.compile(builder, &trace, &stored)))
+        }
+        None => Engine::Regroup(Regroup::compile(builder, &trace, stored[0])),
+    };
+    query.add_outputs(&stored[visible..]);
+    let reads_groups =
+        !matches!(&engine, Engine::Delta(delta) if !delta.folder.measures.iter().any(|measure| measure.is_extreme()));
+    let looked_up = key.filter(|_| reads_groups).into_iter().chain(trace.edges.iter().flat_map(|edge| edge.sides()));
+    let lookups = looked_up
+        .filter_map(Expr::as_column)
+        .map(|column| (trace.occurrences[column.relation].table, column.column))
+        .collect();
+    (shape, engine, lookups)
+}
+
+/// The key is named only to a caller who could have read it.
+fn blame(view: Oid, key_type: Type, sources: Vec<Oid>) -> Blame {
+    Rc::new(move |error, key| {
+        if !error.is_about_data() {
+            return error;
+        }
+        let may_read = |relation| {
+            acl::may_select(role::caller(), relation) && !acl::row_security_applies(role::caller(), relation)
+        };
+        let readable = || {
+            registry().entry(view).is_some_and(|entry| may_read(entry.links.thing))
+                || sources.iter().copied().all(may_read)
+        };
+        let key = key.filter(|_| readable()).map_or_else(String::new, |key| format!(", key {}", key_type.display(key)));
+        let message = format!("{} (in thing \"{}\"{key})", error.message(), title(view));
+        error.with_message(message)
+    })
+}

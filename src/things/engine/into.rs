@@ -1,0 +1,107 @@
+//! An `INTO` table, which mirrors the visible columns of the stored rows.
+
+use super::diff::RowSet;
+use crate::catalog::Parts;
+use crate::pg::builtin::INT8OID;
+use crate::pg::cursor::{Comparison, Condition, Cursor, RowId};
+use crate::pg::equality::Equality;
+use crate::pg::error::{Code, Error};
+use crate::pg::lock::Mode;
+use crate::pg::memory::Memory;
+use crate::pg::relation::Relation;
+use crate::pg::snapshot::Snapshot;
+use crate::pg::value::{Type, Value};
+use crate::pg::writer::TableWriter;
+use crate::pg::{Oid, xact};
+use crate::things::compile::{Shape, Store, Thing};
+
+/// Of the index on `asql.group_hash(...)` through which a row is found.
+pub fn find_index_name(parts: &Parts) -> String {
+    parts.name("_find")
+}
+
+/// Whether the relation has the Thing's columns.
+pub fn fits_into(relation: &Relation, thing: &Thing) -> bool {
+    relation.types().eq(thing.columns.iter().map(|column| column.ty))
+}
+
+pub struct IntoTable<'a> {
+    shape: &'a Shape,
+    cursor: Cursor,
+    writer: TableWriter,
+    by_hash: Comparison,
+}
+
+impl<'a> IntoTable<'a> {
+    pub fn open(table: Oid, thing: &'a Thing) -> Self {
+        let (relation, name) = (Relation::open(table, Mode::RowExclusive), find_index_name(&thing.parts));
+        let index = relation
+            .index_named(&name)
+            .filter(|index| index.btree && index.first_type == INT8OID && fits_into(&relation, thing));
+        let Some(index) = index else {
+            let message = format!("table \"{}\" no longer fits its thing", relation.name());
+            Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Run REFRESH THING.").raise()
+        };
+        let cursor = Cursor::open(table, index.oid, Snapshot::own_and_committed());
+        Self {
+            shape: &thing.shape,
+            cursor,
+            writer: TableWriter::open(table),
+            by_hash: Comparison::equal(&Equality::of(Type::INT8)),
+        }
+    }
+
+    /// A row that shows exactly these values.
+    fn find(&mut self, values: &[Value], skip: &RowSet) -> Option<RowId> {
+        self.cursor.seek(
+            &[Condition { column: 0, comparison: self.by_hash, value: self.shape.visible_hash(values).into() }],
+            false,
+        );
+        while self.cursor.advance() {
+            if !skip.contains(self.cursor.row_id())
+                && self.shape.same_values(self.cursor.row(), values, self.shape.visible)
+            {
+                return Some(self.cursor.row_id());
+            }
+        }
+        None
+    }
+
+    pub fn replace(&mut self, old: Option<&[Value]>, new: Option<&[Value]>) {
+        match (old.and_then(|old| self.find(old, &RowSet::default())), new) {
+            (Some(old), Some(new)) => _ = self.writer.update(old, new),
+            (None, Some(new)) => _ = self.writer.insert(new),
+            (Some(old), None) => self.writer.delete(old),
+            (None, None) => {}
+        }
+        // The next change may pick this very row for its twin, and a command cannot change its own rows.
+        if self.shape.repeats || self.shape.visible_groups().count() < self.shape.groups.len() {
+            xact::next_command();
+        }
+    }
+
+    /// Makes it equal to the stored rows, whatever it held, and reports each row that comes or goes.
+    pub fn rebuild(&mut self, store: &Store, mut changed: impl FnMut(Option<&[Value]>, Option<&[Value]>)) {
+        let (mut stored, mut seen, mut memory) =
+            (store.cursor(Snapshot::own_and_committed()), RowSet::default(), Memory::scratch());
+        let may_exist = !self.cursor.table_has_no_pages();
+        stored.scan_all();
+        while stored.advance() {
+            memory.turn(|| {
+                let row = stored.row();
+                let id = may_exist.then(|| self.find(row, &seen)).flatten().unwrap_or_else(|| {
+                    changed(None, Some(row));
+                    self.writer.insert(row)
+                });
+                seen.insert(id);
+            });
+        }
+        self.cursor.scan_all();
+        while self.cursor.advance() {
+            if !seen.contains(self.cursor.row_id()) {
+                memory.turn(|| changed(Some(self.cursor.row()), None));
+                self.writer.delete(self.cursor.row_id());
+            }
+        }
+    }
+}

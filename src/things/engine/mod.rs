@@ -1,0 +1,25 @@
+//! Keeping Things current: capturing changes, and settling them into the stored rows.
+
+mod diff;
+mod early;
+mod into;
+mod pending;
+mod settle;
+mod standing;
+mod step;
+mod survey;
+mod watcher;
+mod write;
+
+pub use diff::{Change, Sink};
+pub use early::before_reading;
+pub use into::{find_index_name, fits_into};
+pub use pending::{Changes, due, request_rebuild};
+pub use settle::{is_maintaining, on_transaction_event, settle_now};
+pub use standing::{has_expired, has_unseen_rows, kept_store, staleness};
+pub use step::apply;
+pub use survey::survey;
+pub use watcher::{CAPTURE_ROWS, CAPTURE_TRUNCATE, TriggerSpec, on_trigger};
+
+/// The cause of a Thing's first computation, which is not counted as a recomputation.
+pub const CREATED: &str = "create";

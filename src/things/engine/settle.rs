@@ -1,0 +1,220 @@
+//! Applying a transaction's changes to the stored rows, under locks that cannot deadlock.
+//!
+//! The order is: relations; then, Thing by Thing in rank, the Thing itself, its join values, a
+//! snapshot, its groups, a new snapshot. No lock is ever upgraded: it is let go first.
+
+use super::diff::Sink;
+use super::pending::{self, Changes};
+use super::standing::kept_store;
+use super::step::apply;
+use super::survey::{Work, join_locks, survey};
+use super::write::StoreWriter;
+use crate::catalog::{Entry, add_recomputes, registry};
+use crate::pg::local::Flag;
+use crate::pg::lock::{self, Mode, ValueLock};
+use crate::pg::memory::{Memory, abandoning};
+use crate::pg::snapshot::{Pinned, Snapshot, with_any_snapshot};
+use crate::pg::value::Value;
+use crate::pg::xact::{self, Event};
+use crate::pg::{Oid, inval};
+use crate::things::compile::{Loaded, Store, Thing, load, now};
+use std::rc::Rc;
+
+/// The view stands for the Thing: the shared mode takes PostgreSQL's fast path, neither mode holds up
+/// readers, and autovacuum never wants it.
+const SHARED: Mode = Mode::RowExclusive;
+const EXCLUSIVE: Mode = Mode::Exclusive;
+/// Past this many values, a commit takes the whole Thing, to spare the server's lock table.
+const MOST_LOCKS: usize = 32;
+/// Past this many changes it does not even count them.
+const MOST_CHANGES: usize = 1000;
+
+static MAINTAINING: Flag = Flag::new();
+
+/// Whether a Thing is being settled. Its query must then see what other Things have stored, because
+/// their later differences will be differences from that.
+pub fn is_maintaining() -> bool {
+    MAINTAINING.is_raised()
+}
+
+pub(super) fn maintaining(work: impl FnOnce()) {
+    MAINTAINING.raised(work);
+}
+
+pub fn on_transaction_event(event: Event) {
+    match event {
+        Event::Committing => settle_all(),
+        Event::Ended => {
+            abandoning(pending::clear);
+            super::early::forget();
+        }
+        Event::Released(depth) => pending::release(depth),
+        Event::RolledBack(depth) => pending::roll_back(depth),
+    }
+}
+
+fn settle_all() {
+    let mut views = pending::views_due();
+    if !views.is_empty() {
+        lock_relations(&views);
+    }
+    while !views.is_empty() {
+        // Settling one Thing can make those that read it due.
+        let registry = registry();
+        views.sort_by_key(|&view| registry.rank(view));
+        let depth = registry.rank(views[0]).0;
+        views.iter().take_while(|&&view| registry.rank(view).0 == depth).for_each(|&view| settle_now(view));
+        views = pending::views_due();
+    }
+    pending::clear();
+}
+
+/// Waiting for DDL while holding a Thing's lock could close a circle with that DDL's own commit.
+fn lock_relations(views: &[Oid]) {
+    let (registry, mut waiting) = (registry(), views.to_vec());
+    let mut at = 0;
+    while let Some(&view) = waiting.get(at) {
+        at += 1;
+        let Some(entry) = registry.entry(view) else { continue };
+        if entry.sources.len() > 1 {
+            entry.sources.iter().for_each(|&source| lock::lock(source, Mode::AccessShare));
+        }
+        entry.links.into.into_iter().for_each(|table| lock::lock(table, Mode::RowExclusive));
+        for &(reader, _) in registry.readers(view) {
+            waiting.extend((!waiting.contains(&reader)).then_some(reader));
+        }
+    }
+}
+
+pub fn settle_now(view: Oid) {
+    settle(view, None);
+}
+
+/// `witness` is told of each change as well.
+pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>) {
+    xact::next_command();
+    let thing = load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned());
+    let changes = pending::take(view, thing.as_deref());
+    let memory = Memory::scratch();
+    maintaining(|| {
+        memory.run(|| {
+            let rebuild = changes.iter().rev().find_map(|changes| changes.rebuild.as_deref());
+            let mut commit = Commit {
+                view,
+                changes: &changes,
+                rebuild,
+                witness: witness.as_mut().map(|witness| &mut **witness as _),
+            };
+            if rebuild.is_some() || !commit.try_shared() {
+                commit.exclusively();
+            }
+        });
+    });
+    xact::next_command();
+}
+
+struct Commit<'a> {
+    view: Oid,
+    changes: &'a [Rc<Changes>],
+    rebuild: Option<&'a str>,
+    witness: Option<&'a mut dyn Sink>,
+}
+
+impl Commit<'_> {
+    /// Takes the Thing's lock, under which its entry and definition hold still.
+    fn enter(&self, mode: Mode) -> Option<(Rc<Entry>, Rc<Loaded>)> {
+        lock::lock(self.view, mode);
+        inval::catch_up();
+        let loaded = load(self.view)?;
+        Some((
+            registry().entry(self.view).filter(|entry| entry.stale.is_none() || self.rebuild.is_some())?.clone(),
+            loaded,
+        ))
+    }
+
+    /// False, with no lock kept, if the commit needs the Thing to itself.
+    fn try_shared(&mut self) -> bool {
+        let Some((entry, loaded)) = self.enter(SHARED) else { return true };
+        let mut held = Vec::new();
+        let done = loaded.thing.as_ref().is_ok_and(|thing| {
+            kept_store(&entry, thing).is_ok_and(|store| self.try_by_value(&entry, thing, store, &mut held).is_some())
+        });
+        if !done {
+            held.iter().for_each(ValueLock::release);
+            lock::unlock(self.view, SHARED);
+        }
+        done
+    }
+
+    fn try_by_value(&mut self, entry: &Entry, thing: &Thing, store: &Store, held: &mut Vec<ValueLock>) -> Option<()> {
+        if self.changes.iter().any(|changes| changes.needs_whole(thing) || changes.count() > MOST_CHANGES) {
+            return None;
+        }
+        let mut acquire = |locks: &mut [ValueLock]| {
+            locks.sort_unstable();
+            locks.iter().for_each(ValueLock::acquire);
+            held.extend_from_slice(locks);
+        };
+        acquire(&mut Some(join_locks(thing, self.changes)).filter(|locks| locks.len() <= MOST_LOCKS)?);
+        thing.run(|| {
+            let survey = || survey(thing, self.changes, entry.clock.into(), None);
+            let work = if thing.folds_at_once().is_some() { survey() } else { Pinned::latest().get().run(survey) };
+            acquire(&mut work.locks(thing, MOST_LOCKS)?);
+            self.write(entry, thing, store, work);
+            Some(())
+        })
+    }
+
+    fn exclusively(&mut self) {
+        let Some((entry, loaded)) = self.enter(EXCLUSIVE) else { return };
+        let mut entry = Entry::clone(&entry);
+        let stale = entry.stale.take();
+        let usable = loaded
+            .thing
+            .as_ref()
+            .map_err(|error| error.message())
+            .and_then(|thing| Ok((thing, kept_store(&entry, thing)?)));
+        let (thing, &store) = match usable {
+            Ok(usable) => usable,
+            Err(reason) => return Entry { stale: stale.or(Some(reason)), ..entry }.save(),
+        };
+        if self.rebuild.is_some() {
+            entry.clock = now();
+            entry.expires = thing.tick.and_then(|tick| {
+                with_any_snapshot(|| thing.owner.run(|| tick.expiry(entry.clock, thing.options.every.as_deref())))
+            });
+            entry.save();
+        }
+        thing.run(|| {
+            let work = Pinned::latest().get().run(|| survey(thing, self.changes, entry.clock.into(), None));
+            self.write(&entry, thing, &store, work);
+        });
+    }
+
+    fn write(&mut self, entry: &Entry, thing: &Thing, store: &Store, work: Work) {
+        let (whole, clock): (bool, Value) = (matches!(work, Work::Whole(_)), entry.clock.into());
+        let write = || {
+            let mut writer = StoreWriter::new(thing, entry.links, store, self.rebuild);
+            let stored = Snapshot::own_and_committed();
+            match self.witness.as_deref_mut() {
+                Some(witness) => apply(
+                    thing,
+                    store,
+                    work,
+                    clock,
+                    stored,
+                    &mut (witness as &mut dyn Sink, &mut writer as &mut dyn Sink),
+                ),
+                None => apply(thing, store, work, clock, stored, &mut writer),
+            }
+            writer.finish()
+        };
+        // An INTO table's indexes may call any function.
+        let written = Pinned::latest()
+            .get()
+            .run(|| if thing.plain && entry.links.into.is_some() { thing.owner.run(write) } else { write() });
+        if self.rebuild != Some(super::CREATED) {
+            add_recomputes(entry.links.thing, written, whole);
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! From pending changes to the groups that they touch. It reads under the active snapshot.
+
+use super::pending::Changes;
+use crate::capture::{Causes, Gathered, GroupTable, RowBag};
+use crate::pg::equality::KeySet;
+use crate::pg::error::attempt;
+use crate::pg::lock::{Mode, ValueLock};
+use crate::pg::memory::Memory;
+use crate::pg::rows::{RowStore, memory_limit};
+use crate::pg::value::{Type, Value};
+use crate::pg::xact;
+use crate::things::compile::{Delta, Engine, Regroup, Thing};
+use smallvec::SmallVec;
+use std::rc::Rc;
+
+/// A join's delta has a term for each subset of its changed tables.
+const MOST_CHANGED_TABLES: usize = 6;
+/// About what a key costs in a `KeySet`.
+const BYTES_PER_KEY: usize = 80;
+
+pub enum Work {
+    Differences(Gathered),
+    Keys(KeySet, Causes),
+    Whole(Causes),
+}
+
+impl Work {
+    /// A lock for each group, or `None` if there are more than `most`.
+    pub fn locks(&self, thing: &Thing, most: usize) -> Option<SmallVec<[ValueLock; 4]>> {
+        let lock = |hash: i64| ValueLock {
+            object: thing.view.to_u32(),
+            space: 0,
+            value: (hash ^ hash >> 32) as u32,
+            mode: Mode::Exclusive,
+        };
+        match (self, &thing.engine) {
+            (Self::Differences(Gathered::InMemory(groups)), Engine::Delta(delta)) if groups.len() <= most => Some(
+                groups
+                    .iter()
+                    .map(|group| lock(thing.shape.visible_hash(&super::step::key_row(thing, delta, &group.keys))))
+                    .collect(),
+            ),
+            (Self::Keys(keys, _), _) if keys.keys().len() <= most => {
+                Some(keys.keys().iter().map(|&key| lock(keys.equality.hash(key))).collect())
+            }
+            _ => None,
+        }
+    }
+}
+
+fn bags(changes: &[Rc<Changes>], source: usize) -> impl Iterator<Item = &RowBag> {
+    changes.iter().filter_map(move |changes| changes.rows_of(source))
+}
+
+pub fn join_locks(thing: &Thing, changes: &[Rc<Changes>]) -> Vec<ValueLock> {
+    let locks = match &thing.engine {
+        Engine::Delta(delta) => delta.join.as_ref().map(|(_, locks)| locks),
+        Engine::Regroup(regroup) => Some(&regroup.locks),
+    };
+    locks.map_or_else(Vec::new, |locks| locks.needed(thing.view, &thing.sources, |source| bags(changes, source)))
+}
+
+/// With `only`, a Thing that folds at once may leave out the groups whose keys have another image.
+pub fn survey(thing: &Thing, changes: &[Rc<Changes>], clock: Value, only: Option<&[u8]>) -> Work {
+    let mut causes = Causes::default();
+    changes.iter().for_each(|changes| causes.add(changes.causes));
+    let work = match &thing.engine {
+        _ if changes.iter().any(|changes| changes.needs_whole(thing)) => None,
+        Engine::Delta(delta) => differences(thing, delta, changes, causes, clock, only).map(Work::Differences),
+        Engine::Regroup(regroup) => keys(thing, regroup, changes, clock).map(|keys| Work::Keys(keys, causes)),
+    };
+    work.unwrap_or(Work::Whole(causes))
+}
+
+/// A source's changed rows, each with its weight.
+fn changed_rows(thing: &Thing, changes: &[Rc<Changes>], source: usize) -> Option<RowStore> {
+    bags(changes, source).next()?;
+    let types = &thing.sources[source].types;
+    let (mut rows, mut weighted) = (RowStore::new(&[types, &[Type::INT8][..]].concat()), Vec::new());
+    for bag in bags(changes, source) {
+        bag.for_each(types, |row, weight| {
+            weighted.clear();
+            weighted.extend(row.iter().copied().chain([weight.into()]));
+            rows.push(&weighted);
+        });
+    }
+    Some(rows)
+}
+
+fn differences(
+    thing: &Thing,
+    delta: &Delta,
+    changes: &[Rc<Changes>],
+    causes: Causes,
+    clock: Value,
+    only: Option<&[u8]>,
+) -> Option<Gathered> {
+    let mut folded = GroupTable::default();
+    let mut fold = |row: &[Value], weight| delta.folder.fold(&mut folded, row, weight, causes, clock);
+    match delta.join {
+        Some(_) => join_difference(thing, delta, changes, clock, &mut fold)?,
+        None => bags(changes, delta.sources[0])
+            .for_each(|bag| bag.for_each(&thing.sources[delta.sources[0]].types, &mut fold)),
+    }
+    let tables: SmallVec<[&GroupTable; 2]> =
+        changes.iter().map(|changes| &changes.groups).chain([&folded]).filter(|table| table.count() > 0).collect();
+    // Each batch could lose an extreme, and without an index each would then read the whole table.
+    let rereads = !causes.only_inserts() && delta.folder.measures.iter().any(|measure| measure.is_extreme());
+    if rereads
+        && tables.iter().any(|table| table.has_spilled())
+        && tables.iter().map(|table| table.count()).sum::<usize>() as f64 * delta.rows.share_of_one() > 1.0
+    {
+        return None;
+    }
+    Some(delta.folder.gather(&tables, only))
+}
+
+/// With new tables N and their differences D, the old join is the product of N − D. So the join's
+/// difference is a sum over each non-empty set of changed tables: D for those, N for the rest, added
+/// when the set is odd and taken away when it is even.
+fn join_difference(
+    thing: &Thing,
+    delta: &Delta,
+    changes: &[Rc<Changes>],
+    clock: Value,
+    fold: &mut impl FnMut(&[Value], i64),
+) -> Option<()> {
+    let (join, _) = delta.join.as_ref()?;
+    let rows: SmallVec<[Option<RowStore>; 3]> =
+        (0..thing.sources.len()).map(|source| changed_rows(thing, changes, source)).collect();
+    let changed: SmallVec<[(usize, &RowStore); 3]> =
+        delta.sources.iter().enumerate().filter_map(|(at, &source)| Some((at, rows[source].as_ref()?))).collect();
+    if changed.len() > MOST_CHANGED_TABLES {
+        return None;
+    }
+    // The terms hold pairs that never existed. They cancel here, before an expression can fail on them.
+    let (types, mut net) = (&delta.folder.inputs, RowBag::default());
+    for set in 1..1u32 << changed.len() {
+        let term: SmallVec<[_; 3]> =
+            changed.iter().enumerate().filter(|(at, _)| set >> at & 1 == 1).map(|(_, &table)| table).collect();
+        let sign = if term.len() % 2 == 1 { 1 } else { -1 };
+        join.run(clock, &term, &mut |row| {
+            let (inputs, weights) = row.split_at(types.len());
+            let weight = weights.iter().fold(sign, |product, weight| product * weight.int());
+            if changed.len() == 1 {
+                return fold(inputs, weight);
+            }
+            net.add(types, inputs, weight);
+            if net.is_full() {
+                std::mem::take(&mut net).for_each(types, &mut *fold);
+            }
+        });
+    }
+    if net.count() > 0 {
+        net.for_each(types, fold);
+    }
+    Some(())
+}
+
+fn keys(thing: &Thing, regroup: &Regroup, changes: &[Rc<Changes>], clock: Value) -> Option<KeySet> {
+    let (mut keys, home) = (KeySet::new(*thing.shape.key()), Memory::current());
+    let most = memory_limit() / BYTES_PER_KEY;
+    let mut add = |key| {
+        if keys.keys().len() <= most {
+            home.run(|| keys.insert(key));
+        }
+    };
+    for lookup in &regroup.lookups {
+        let Some(rows) = changed_rows(thing, changes, lookup.source) else { continue };
+        let mut look = || lookup.join.run(clock, &[(0, &rows)], &mut |row| add(row[0]));
+        match lookup.may_fail {
+            false => look(),
+            true if xact::is_parallel() => return None,
+            true => attempt(look).ok()?,
+        }
+    }
+    if let Some(unmatched) =
+        regroup.unmatched_key.as_ref().filter(|_| changes.iter().any(|changes| changes.count() > 0))
+    {
+        add(unmatched.on(&[], clock).get(0));
+    }
+    (keys.keys().len() <= most).then_some(keys)
+}

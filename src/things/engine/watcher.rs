@@ -1,0 +1,158 @@
+//! From a changed row of one relation to the change buffer of one Thing.
+
+use super::pending::{self, request_rebuild};
+use crate::capture::{Causes, Operation};
+use crate::catalog::Parts;
+use crate::pg::local::Local;
+use crate::pg::trigger::{Firing, Row, Timing, Trigger};
+use crate::pg::value::Value;
+use crate::pg::{HashMap, Oid, catalog, routine};
+use crate::things::compile::{Loaded, load};
+use smallvec::SmallVec;
+use std::rc::Rc;
+
+/// One of the triggers that asql keeps on a table. Its argument is the name of the Thing's view.
+#[derive(Clone, Copy)]
+pub struct TriggerSpec {
+    pub suffix: &'static str,
+    pub timing: Timing,
+    pub function: &'static str,
+}
+
+pub const CAPTURE_ROWS: TriggerSpec = TriggerSpec { suffix: "", timing: Timing::AfterEachRow, function: "capture" };
+/// Statement triggers do not reach partitions, so each table that holds rows has its own.
+pub const CAPTURE_TRUNCATE: TriggerSpec =
+    TriggerSpec { suffix: "_truncate", timing: Timing::AfterTruncate, function: "capture" };
+
+impl TriggerSpec {
+    pub fn name(&self, parts: &Parts) -> String {
+        format!("asql_{}", parts.name(self.suffix))
+    }
+
+    /// Anyone who may add triggers can call the function, so a second one must not count twice.
+    pub fn matches(&self, trigger: &Trigger, parts: &Parts) -> bool {
+        trigger.name == self.name(parts)
+            && trigger.timing == Some(self.timing)
+            && trigger.argument.as_ref() == Some(&parts.0)
+            && trigger.function == routine::own(self.function)
+    }
+}
+
+pub struct Watcher {
+    view: Oid,
+    loaded: Rc<Loaded>,
+    /// Each source that the relation belongs to, with the relation's own numbers for its columns.
+    sources: Vec<(usize, Vec<i16>)>,
+}
+
+impl Watcher {
+    pub fn new(view: Oid, relation: Oid) -> Option<Self> {
+        let loaded = load(view)?;
+        let sources = loaded
+            .thing
+            .iter()
+            .flat_map(|thing| thing.sources.iter().enumerate())
+            .filter(|(_, source)| source.tree.contains(&relation));
+        let number = |source: Oid, column| {
+            if source == relation {
+                Some(column)
+            } else {
+                catalog::column_number(relation, &catalog::column_name(source, column))
+            }
+        };
+        let numbered = |source: &crate::things::compile::Source| {
+            source
+                .columns
+                .iter()
+                .map(|&column| number(source.oid, column).expect("a partition has its parent's columns"))
+                .collect()
+        };
+        let sources = sources.map(|(at, source)| (at, numbered(source))).collect();
+        Some(Self { view, loaded, sources })
+    }
+
+    #[inline]
+    pub fn record(&self, old: Option<&impl Row>, new: Option<&impl Row>) {
+        let Ok(thing) = &self.loaded.thing else {
+            return pending::change(self.view, None, |changes| changes.whole = true);
+        };
+        let operation = match (old, new) {
+            (None, _) => Operation::Insert,
+            (_, None) => Operation::Delete,
+            _ => Operation::Update,
+        };
+        for (at, columns) in &self.sources {
+            let source = &thing.sources[*at];
+            let (old, new) = (old.map(|row| read(row, columns)), new.map(|row| read(row, columns)));
+            if let (Some(old), Some(new)) = (&old, &new)
+                && !source.any_column
+                && source.types.iter().zip(old.iter().zip(new)).all(|(ty, (&old, &new))| ty.surely_same(old, new))
+            {
+                continue;
+            }
+            let causes = Causes::of(*at, operation);
+            pending::change(self.view, Some(thing), |changes| {
+                changes.causes.add(causes);
+                changes.whole |= source.whole;
+                if !changes.accepts(thing) {
+                    return;
+                }
+                for (row, weight) in [(&old, -1), (&new, 1)] {
+                    match (row, thing.folds_at_once()) {
+                        (None, _) => {}
+                        (Some(row), Some(delta)) => {
+                            delta.folder.fold(&mut changes.groups, row, weight, causes, Value::NULL)
+                        }
+                        (Some(row), None) => {
+                            let rows = changes.rows_mut(*at);
+                            rows.add(&source.types, row, weight);
+                            rows.spill_if_full();
+                        }
+                    }
+                }
+            });
+        }
+    }
+}
+
+#[inline]
+fn read(row: &impl Row, columns: &[i16]) -> SmallVec<[Value; 6]> {
+    // Asking for the last column first takes the row apart in one go.
+    columns.last().map(|&last| row.get(last));
+    columns.iter().map(|&column| row.get(column)).collect()
+}
+
+static BY_TRIGGER: Local<HashMap<Oid, Rc<Watcher>>> = Local::new();
+
+#[inline]
+pub fn on_trigger(firing: &Firing) {
+    let cached = BY_TRIGGER
+        .with(|all| all.get(&firing.trigger_oid()).cloned())
+        .filter(|watcher| watcher.loaded.watch.is_intact());
+    let Some(watcher) = cached.or_else(|| bind(firing)) else { return };
+    match firing.rows() {
+        (None, None) => request_rebuild(watcher.view, &format!("{} truncate", catalog::name(firing.relation()))),
+        (old, new) => watcher.record(old.as_ref(), new.as_ref()),
+    }
+}
+
+/// A dump of single tables brings the triggers without their Thing; those do nothing.
+#[cold]
+fn bind(firing: &Firing) -> Option<Rc<Watcher>> {
+    let trigger = firing.trigger();
+    let parts = Parts(trigger.argument.clone()?);
+    [CAPTURE_ROWS, CAPTURE_TRUNCATE].iter().find(|spec| spec.matches(&trigger, &parts))?;
+    let view = parts.view()?;
+    let watcher = Watcher::new(view, firing.relation())?;
+    let was_watched =
+        || crate::catalog::registry().entry(view).is_none_or(|entry| entry.tables.contains(&firing.relation()));
+    let watcher = Rc::new(
+        Some(watcher)
+            .filter(|watcher| !watcher.sources.is_empty() || watcher.loaded.thing.is_err() && was_watched())?,
+    );
+    let outdated: Vec<_> =
+        BY_TRIGGER.with(|all| all.extract_if(|_, watcher| !watcher.loaded.watch.is_intact()).collect());
+    drop(outdated);
+    BY_TRIGGER.with(|all| all.insert(trigger.oid, watcher.clone()));
+    Some(watcher)
+}

@@ -1,0 +1,168 @@
+//! `CREATE THING`.
+
+use super::define::{Definition, Written};
+use super::drop::{check_owner, lock_for_removal};
+use super::hidden;
+use super::reconcile::{Occasion, reconcile};
+use crate::catalog::{Entry, Face, Links, Parts, registry, reset_counters};
+use crate::pg::catalog::{self, Object, Place};
+use crate::pg::error::{Code, Error};
+use crate::pg::lock::{self, Mode};
+use crate::pg::relation::{Kind, Relation};
+use crate::pg::value::Column;
+use crate::pg::{Oid, role, spi};
+use crate::syntax::{CreateThing, IfExists, Name, quote_ident};
+use crate::things::compile::Tick;
+use crate::things::engine::{CREATED, find_index_name};
+use crate::things::reading::view_of;
+use std::rc::Rc;
+
+/// A Thing that is being replaced.
+struct Old {
+    links: Links,
+    parts: Parts,
+    entry: Option<Rc<Entry>>,
+}
+
+pub fn create(text: &str, statement: &CreateThing) {
+    let written = Written { text, statement };
+    let name = &statement.name;
+    let place = place_for(written, name);
+    let old = match (place.taken_by, &statement.if_exists) {
+        (None, _) => None,
+        (Some(_), IfExists::Skip) => {
+            return Error::new(
+                Code::ERRCODE_DUPLICATE_TABLE,
+                format!("relation \"{}\" already exists, skipping", place.name),
+            )
+            .notice();
+        }
+        (Some(taken), IfExists::Replace) if view_of(taken).is_some() => {
+            Some(written.at(name.offset, "Only its owner can replace a thing.", || Old::of(taken)))
+        }
+        (Some(_), _) => {
+            taken(written, name, "Choose another name. If it is a thing, CREATE OR REPLACE THING replaces it.")
+        }
+    };
+    let into = statement.into.as_ref().map(|into| place_for(written, into));
+    let is_table = into.as_ref() == Some(&place);
+    let definition = written.define(&[&place].into_iter().chain(&into).collect::<Vec<_>>());
+    if let (Some(name), Some(into)) = (&statement.into, &into)
+        && !is_table
+        && into.taken_by.is_some_and(|table| old.as_ref().is_none_or(|old| old.links.into != Some(table)))
+    {
+        taken(written, name, "INTO makes a new table, so choose a name that is free.");
+    }
+    if old.as_ref().is_some_and(|old| (old.links.into == Some(old.links.thing)) != is_table) {
+        let error = Error::new(
+            Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+            "replacing cannot change whether a thing is its own INTO table",
+        );
+        error.at(text, name.offset).with_hint("Drop the thing, then create it.").raise();
+    }
+    let links = written.at(name.offset, "Drop what depends on the columns that change, or keep those columns.", || {
+        make(&definition, &place, into.as_ref(), old.as_ref())
+    });
+    let cause = if old.is_some() { "replace" } else { CREATED };
+    reconcile(links, Occasion::Defined { cause, before: old.and_then(|old| old.entry) });
+    definition.tick.into_iter().for_each(|tick| announce_clock(&place, &definition, tick));
+}
+
+fn place_for(written: Written, name: &Name) -> Place {
+    written.at(name.offset, "Name a schema that you can create tables in.", || {
+        let place = Place::of(name.schema.as_deref(), &name.name);
+        if place.temporary {
+            Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "a thing cannot be temporary").raise();
+        }
+        place
+    })
+}
+
+fn taken(written: Written, name: &Name, hint: &str) -> ! {
+    Error::new(Code::ERRCODE_DUPLICATE_TABLE, format!("relation \"{}\" already exists", name.name))
+        .at(written.text, name.offset)
+        .with_hint(hint)
+        .raise()
+}
+
+impl Old {
+    fn of(thing: Oid) -> Self {
+        check_owner(thing);
+        let links = lock_for_removal(thing, Mode::ShareRowExclusive);
+        Self { links, parts: Parts::of_view(links.view), entry: registry().entry(links.view).cloned() }
+    }
+}
+
+fn make(definition: &Definition, place: &Place, into: Option<&Place>, old: Option<&Old>) -> Links {
+    lock::lock_together(&definition.tables, Mode::ShareRowExclusive);
+    let (columns, is_table) = (definition.query.columns(), into == Some(place));
+    let parts = old.map_or_else(|| Parts::unused(&place.schema, &place.name), |old| old.parts.clone());
+    if let Some(old) = old {
+        old.entry.iter().for_each(|entry| entry.remove());
+        let kept = |table: &Oid| into.is_some_and(|into| into.taken_by == Some(*table));
+        let index = old
+            .links
+            .into
+            .filter(kept)
+            .and_then(|table| Relation::open(table, Mode::AccessExclusive).index_named(&find_index_name(&parts)));
+        let obsolete = [Parts::VIEW, Parts::READS]
+            .into_iter()
+            .filter_map(|part| parts.find(part))
+            .chain(old.links.into.filter(|table| !kept(table)))
+            .chain(index.map(|index| index.oid));
+        obsolete.collect::<Vec<_>>().into_iter().for_each(|relation| Object::Relation(relation).remove());
+    }
+    let thing = make_face(place, &columns, is_table, &parts.label(Face::Thing));
+    let into =
+        into.map(|into| if is_table { thing } else { make_face(into, &columns, true, &parts.label(Face::Into)) });
+    let owner = catalog::relation_owner(thing).unwrap_or_else(role::current);
+    into.into_iter().for_each(|table| catalog::change_owner(table, owner));
+    let view = hidden::create_view(&parts, Parts::VIEW, definition.query, owner);
+    catalog::set_label(view, &definition.options.to_json());
+    definition.reads.into_iter().for_each(|reads| _ = hidden::create_view(&parts, Parts::READS, reads, owner));
+    if old.is_none() {
+        reset_counters(thing);
+    }
+    Links { view, thing, into }
+}
+
+/// Makes the relation as the caller, or alters the one that is there, which keeps its grants.
+fn make_face(place: &Place, columns: &[Column], is_table: bool, label: &str) -> Oid {
+    let (name, definitions) = (place.sql(), columns.iter().map(Column::sql).collect::<Vec<_>>().join(", "));
+    match place
+        .taken_by
+        .map(|existing| Relation::open(existing, Mode::AccessExclusive))
+        .map(|existing| (existing.kind(), existing.columns()))
+    {
+        None if is_table => {
+            spi::execute(&format!("CREATE TABLE {name} ({definitions}); ALTER TABLE {name} REPLICA IDENTITY FULL"))
+        }
+        None => spi::execute(&format!("CREATE FOREIGN TABLE {name} ({definitions}) SERVER asql")),
+        Some((kind, existing)) => {
+            let kept = existing.iter().zip(columns).take_while(|((_, old), new)| old == *new).count();
+            let dropped =
+                existing[kept..].iter().map(|(_, column)| format!("DROP COLUMN {}", quote_ident(&column.name)));
+            let changes: Vec<_> =
+                dropped.chain(columns[kept..].iter().map(|column| format!("ADD COLUMN {}", column.sql()))).collect();
+            if !changes.is_empty() {
+                spi::execute(&format!(
+                    "ALTER {} {name} {}",
+                    if kind == Kind::Foreign { "FOREIGN TABLE" } else { "TABLE" },
+                    changes.join(", ")
+                ));
+            }
+        }
+    }
+    let relation = catalog::find_relation(&place.schema, &place.name).expect("it was just made");
+    catalog::set_label(relation, label);
+    relation
+}
+
+fn announce_clock(place: &Place, definition: &Definition, tick: Tick) {
+    let when = tick.describe(definition.options.time_zone(), definition.options.every.as_deref());
+    let notice = Error::new(
+        Code::ERRCODE_SUCCESSFUL_COMPLETION,
+        format!("thing \"{}\" reads the clock, which moves on {when}", place.name),
+    );
+    notice.with_detail("From then on reads run its query, until REFRESH THING.").notice();
+}

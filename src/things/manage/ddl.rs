@@ -1,0 +1,174 @@
+//! Following DDL. Whatever a statement alters, PostgreSQL announces to its own caches; listening to
+//! that finds the Things concerned without knowing every kind of statement.
+
+use super::drop::links_of;
+use super::guard::{check_into, skips_truncate};
+use super::reconcile::{Occasion, reconcile};
+use super::triggers;
+use crate::catalog::{Entry, Face, Parts, STORE_SCHEMA, registry};
+use crate::pg::error::{Code, Error, amend, attempt};
+use crate::pg::hooks::Utility;
+use crate::pg::inval::{Changed, Recording};
+use crate::pg::local::Flag;
+use crate::pg::lock::{self, Mode};
+use crate::pg::snapshot::{Snapshot, with_any_snapshot};
+use crate::pg::{catalog, xact};
+use crate::things::compile::{Feed, load};
+use crate::things::engine::before_reading;
+use std::rc::Rc;
+
+/// The statements that asql runs itself are accounted for by the one that they belong to.
+static INSIDE: Flag = Flag::new();
+
+/// Runs one of ASQL's own statements, which may concern other Things as well.
+pub fn own_ddl(work: impl FnOnce()) {
+    let recording = Recording::start();
+    INSIDE.raised(work);
+    xact::next_command();
+    follow(&recording.finish(), false);
+}
+
+pub fn around_ddl(statement: &mut Utility, run: &dyn Fn(&Utility)) {
+    if INSIDE.is_raised() || xact::is_binary_upgrade() {
+        return run(statement);
+    }
+    if let Some(table) = statement.copied_table() {
+        // COPY reads under the active snapshot, so it needs a new one to see an early settle.
+        let settled = before_reading(&mut [table].into_iter(), Snapshot::active());
+        return if settled {
+            crate::pg::snapshot::Pinned::statement().get().run(|| run(statement))
+        } else {
+            run(statement)
+        };
+    }
+    let is_top_level = statement.is_top_level;
+    statement.skip_truncating(|table, alone| skips_truncate(table, alone && is_top_level));
+    if xact::is_restoring() {
+        statement.replace_trigger_from("asql");
+    }
+    let (keeps_results, may_complete) = (statement.keeps_results(), statement.may_complete_a_restore());
+    let recording = Recording::start();
+    amend(|| run(statement), name_things);
+    if xact::has_written() && registry().table.is_some() {
+        xact::next_command();
+        let changed = recording.finish();
+        follow(&changed, keeps_results);
+        if may_complete && xact::is_restoring() {
+            INSIDE.raised(|| with_any_snapshot(|| adopt_restored(changed)));
+        }
+    }
+}
+
+/// PostgreSQL's refusals name the hidden view, which says little after a rename.
+fn name_things(error: Error) -> Error {
+    if !error.is(Code::ERRCODE_FEATURE_NOT_SUPPORTED) && !error.is(Code::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST)
+        || !error.detail().contains(STORE_SCHEMA)
+    {
+        return error;
+    }
+    let mut detail = error.detail();
+    for entry in registry().entries() {
+        let (parts, thing) =
+            (Parts::of_view(entry.links.view), format!("thing {}", catalog::shortest_name(entry.links.thing)));
+        for suffix in [Parts::READS, Parts::VIEW] {
+            let view = format!("view {STORE_SCHEMA}.{}", catalog::shortest_identifier(&parts.name(suffix)));
+            detail = detail.replace(&format!("rule _RETURN on {view}"), &thing).replace(&view, &thing);
+        }
+    }
+    error.with_detail(detail)
+}
+
+fn follow(changed: &Changed, keeps_results: bool) {
+    let registry = registry();
+    let touches = |entry: &Entry| {
+        entry
+            .watched
+            .iter()
+            .chain(&entry.links.into)
+            .chain([&entry.links.thing])
+            .any(|relation| changed.relations.contains(relation))
+    };
+    let concerned = |entry: &&Rc<Entry>| {
+        touches(entry)
+            || changed.code && (entry.uses_code || entry.stale.is_some())
+            || changed.roles && entry.stale.is_some()
+    };
+    let mut entries: Vec<_> = registry.entries().filter(concerned).collect();
+    entries.sort_by_key(|entry| registry.rank(entry.links.view));
+    if !entries.is_empty() {
+        INSIDE.raised(|| {
+            with_any_snapshot(|| entries.into_iter().for_each(|entry| follow_one(entry, changed, keeps_results)))
+        });
+    }
+}
+
+fn follow_one(entry: &Entry, changed: &Changed, keeps_results: bool) {
+    let links = entry.links;
+    if catalog::relation_name(links.view).is_none() {
+        return entry.remove();
+    }
+    let parts = Parts::of_view(links.view);
+    let with_triggers = entry.tables.iter().copied().chain(links.into).chain(parts.find(Parts::ROWS));
+    with_triggers
+        .filter(|table| changed.relations.contains(table))
+        .for_each(|table| triggers::keep_firing(table, &parts));
+    if links.into.is_some_and(|table| changed.relations.contains(&table)) {
+        check_into(links);
+    }
+    if keeps_results {
+        return;
+    }
+    if entry.stale.is_none() {
+        return reconcile(links, Occasion::Altered);
+    }
+    // The statement is not to blame if a Thing that was already stale cannot be built.
+    if let Err(error) = attempt(|| reconcile(links, Occasion::Altered)) {
+        Error::new(
+            Code::ERRCODE_WARNING,
+            format!("thing \"{}\" stays stale: {}", catalog::name(links.thing), error.message()),
+        )
+        .warn();
+    }
+}
+
+/// A dump brings triggers after rows, so a Thing that has all its triggers can be built.
+fn adopt_restored(mut changed: Changed) {
+    let mut waiting = catalog::labelled(|label| Face::Thing.is_in(label));
+    waiting.retain(|&thing| registry().behind(thing).is_none() && Parts::behind(thing).is_some());
+    while let Some(at) = waiting.iter().position(|&thing| is_complete(thing, &changed)) {
+        let links = links_of(waiting.swap_remove(at));
+        if let Err(error) = attempt(|| reconcile(links, Occasion::Restored)) {
+            Error::new(
+                Code::ERRCODE_WARNING,
+                format!("thing \"{}\" is restored stale: {}", catalog::name(links.thing), error.message()),
+            )
+            .warn();
+        }
+        changed.relations.extend(links.into.into_iter().chain([links.thing]));
+    }
+}
+
+fn is_complete(relation: crate::pg::Oid, changed: &Changed) -> bool {
+    let Some((_, view)) = Parts::behind(relation) else { return false };
+    let is_near = |loaded: &Rc<crate::things::compile::Loaded>| {
+        loaded.watched.iter().any(|watched| changed.relations.contains(watched))
+    };
+    let by_label = changed.relations.iter().any(|&table| Parts::behind(table).is_some_and(|(_, other)| other == view));
+    if load(view).filter(|loaded| by_label || is_near(loaded)).is_none() {
+        return false;
+    }
+    // Of two connections that each bring a last part, the second now sees the first's.
+    lock::lock(view, Mode::Exclusive);
+    crate::pg::inval::catch_up();
+    let Some(thing) =
+        load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned()).filter(|_| registry().entry(view).is_none())
+    else {
+        return false;
+    };
+    let links = links_of(relation);
+    let upstream_built =
+        thing.sources.iter().all(|source| source.feed == Feed::Triggers || registry().behind(source.oid).is_some());
+    let has_indexes = thing.store.is_ok()
+        && links.into.is_none_or(|table| super::hidden::missing_into_indexes(&thing, table).is_empty());
+    upstream_built && has_indexes && triggers::wanted(&thing, links).iter().all(|trigger| trigger.exists(&thing.parts))
+}

@@ -1,0 +1,196 @@
+//! Checks a `CREATE THING` statement against the catalogs, before anything is made.
+
+use crate::catalog::{Options, registry};
+use crate::pg::catalog::{self, Place};
+use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::lock::Mode;
+use crate::pg::parse::{Parsed, string_literal};
+use crate::pg::query::Query;
+use crate::pg::{Oid, acl, builtin, role, settings};
+use crate::syntax::{CreateThing, Fragment, Name, keyword_offset};
+use crate::things::compile::{Culprit, Feed, Reach, Refusal, Tick, check_clauses, check_partitioning};
+
+pub struct Definition {
+    pub query: Query,
+    /// Selects from the tables of `READS`.
+    pub reads: Option<Query>,
+    pub options: Options,
+    pub tick: Option<Tick>,
+    /// The sources that need triggers.
+    pub tables: Vec<Oid>,
+}
+
+/// The statement, and its text for errors to point into.
+#[derive(Clone, Copy)]
+pub struct Written<'a> {
+    pub text: &'a str,
+    pub statement: &'a CreateThing,
+}
+
+impl Written<'_> {
+    /// Gives any error of `work` this position and, if it has none, this hint.
+    pub fn at<T>(&self, offset: usize, hint: &str, work: impl FnOnce() -> T) -> T {
+        amend(work, |error| error.without_source().at(self.text, offset).or_hint(hint))
+    }
+
+    /// For errors that have a position in the query's own text.
+    fn in_query<T>(&self, work: impl FnOnce() -> T) -> T {
+        let offset = self.statement.query.offset;
+        amend(work, |error| {
+            error
+                .shifted(self.text[..offset].chars().count())
+                .or_at(self.text, offset)
+                .or_hint("The query must run as a SELECT of its own.")
+        })
+    }
+
+    fn literal(&self, literal: &Fragment, hint: &str, check: impl FnOnce(&str)) -> String {
+        self.at(literal.offset, hint, || {
+            Some(string_literal(&literal.text)).inspect(|text| check(text)).unwrap_or_default()
+        })
+    }
+
+    fn locate(&self, parsed: &Parsed, Refusal { error, culprit }: Refusal) -> Error {
+        let CreateThing { query, key, partition_by, reads, .. } = self.statement;
+        let in_query = |location| query.offset + parsed.offset(location);
+        let offset = match culprit {
+            Culprit::Query => None,
+            Culprit::Node(node) => node.location().map(in_query),
+            Culprit::Keywords(words) => words
+                .iter()
+                .find_map(|word| keyword_offset(&query.text, settings::lexing(), &[word]))
+                .map(|offset| query.offset + offset),
+            Culprit::KeyClause => Some(key.offset),
+            Culprit::PartitionClause => partition_by.as_ref().map(|column| column.offset),
+            Culprit::Relation(oid) => {
+                let named = parsed.relations().into_iter().map(|(schema, name, location)| Name {
+                    schema,
+                    name,
+                    offset: in_query(location),
+                });
+                named
+                    .chain(reads.iter().cloned())
+                    .find(|name| resolve(name, Mode::None) == Some(oid))
+                    .map(|name| name.offset)
+            }
+        };
+        error.at(self.text, offset.unwrap_or(query.offset))
+    }
+
+    /// `writes` are the relations that the Thing will make or replace.
+    pub fn define(&self, writes: &[&Place]) -> Definition {
+        let CreateThing { time_zone, every, partition_by, .. } = self.statement;
+        let zone = time_zone.as_ref().map(|zone| {
+            self.literal(zone, "Write a name such as 'Europe/Paris' or 'UTC'.", |zone| {
+                settings::with(c"TimeZone", zone, || ())
+            })
+        });
+        let every =
+            every.as_ref().map(|every| self.literal(every, "Write an interval such as '5 minutes'.", check_period));
+        settings::with(c"TimeZone", &zone.unwrap_or_else(|| settings::get(c"TimeZone")), || {
+            let options = Options::new(
+                partition_by.as_ref().map(|column| column.text.clone()),
+                every,
+                !self.statement.reads.is_empty(),
+            );
+            let parsed = self.in_query(|| Parsed::one(&self.statement.query.text));
+            self.check(&parsed, writes, options).map_err(|refusal| self.locate(&parsed, refusal)).or_raise()
+        })
+    }
+
+    fn check(&self, parsed: &Parsed, writes: &[&Place], options: Options) -> Result<Definition, Refusal> {
+        if !parsed.is_select() {
+            return Err(Refusal::new(
+                Culprit::Query,
+                "a thing's query must be a SELECT without INTO",
+                "Write AS SELECT key, ... GROUP BY key. INTO goes before AS.",
+            ));
+        }
+        self.check_named(parsed, writes);
+        // CURDATE() lives in the extension's schema.
+        let path =
+            settings::search_path().iter().map(|schema| crate::syntax::quote_ident(schema) + ", ").collect::<String>()
+                + "asql";
+        let query = self.in_query(|| settings::with(c"search_path", &path, || parsed.analyse()));
+        let (key, owner, reads) = (&self.statement.key.text, role::current(), self.reads());
+        check_clauses(query, Some(key))?;
+        let reach = self.in_query(|| options.run_as(owner).run(|| Reach::of(query, reads, owner, &mut Vec::new())))?;
+        options.partition_by.as_ref().map_or(Ok(()), |column| check_partitioning(query, &reach, key, column))?;
+        let registry = registry();
+        for source in &reach.sources {
+            let (name, culprit) = (catalog::name(source.oid), Culprit::Relation(source.oid));
+            let upstream = registry.upstream(&[source.oid]);
+            if upstream.iter().any(|entry| writes.iter().any(|place| place.taken_by == Some(entry.links.thing))) {
+                return Err(Refusal { error: cycle(&self.statement.name.name, &name), culprit });
+            }
+            if !acl::may_add_trigger(owner, source.oid) {
+                let hint = format!(
+                    "A thing watches its sources, so grant TRIGGER on it to \"{}\".",
+                    catalog::role_name(owner)
+                );
+                return Err(Refusal {
+                    error: acl::denied(format!("permission denied for table {name}")).with_hint(hint),
+                    culprit,
+                });
+            }
+        }
+        let tables =
+            reach.sources.iter().filter(|source| source.feed == Feed::Triggers).map(|source| source.oid).collect();
+        Ok(Definition { query, reads, options, tick: reach.tick, tables })
+    }
+
+    /// Catches a Thing that names what it writes, which may not exist yet for the analysis to find.
+    fn check_named(&self, parsed: &Parsed, writes: &[&Place]) {
+        let offset = self.statement.query.offset;
+        let in_query = parsed.relations().into_iter().map(|(schema, name, location)| Name {
+            schema,
+            name,
+            offset: offset + parsed.offset(location),
+        });
+        for name in in_query.chain(self.statement.reads.iter().cloned()) {
+            let Some(place) = writes.iter().find(|place| place.name == name.name) else { continue };
+            let found = self.at(name.offset, "", || resolve(&name, Mode::None));
+            let would_be_found = name
+                .schema
+                .as_ref()
+                .map_or_else(|| settings::search_path().contains(&place.schema), |schema| *schema == place.schema);
+            if found == place.taken_by && (found.is_some() || would_be_found) {
+                cycle(&self.statement.name.name, &name.name).at(self.text, name.offset).raise();
+            }
+        }
+    }
+
+    fn reads(&self) -> Option<Query> {
+        let table = |(number, name): (usize, &Name)| {
+            let missing =
+                || Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("relation \"{name}\" does not exist")).raise();
+            let oid = self.at(name.offset, "READS takes the names of tables.", || {
+                resolve(name, Mode::AccessShare).unwrap_or_else(missing)
+            });
+            format!("{} t{number}", catalog::qualified(oid))
+        };
+        let tables: Vec<_> = self.statement.reads.iter().enumerate().map(table).collect();
+        let first = self.statement.reads.first()?;
+        Some(self.at(first.offset, "READS takes the names of tables.", || {
+            Parsed::one(&format!("SELECT FROM {}", tables.join(", "))).analyse()
+        }))
+    }
+}
+
+pub fn resolve(name: &Name, mode: Mode) -> Option<Oid> {
+    catalog::resolve(name.schema.as_deref(), &name.name, mode)
+}
+
+fn check_period(interval: &str) {
+    if builtin::timestamp_plus(0, interval) <= 0 {
+        Error::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, "EVERY must be longer than zero").raise();
+    }
+}
+
+#[track_caller]
+pub fn cycle(thing: &str, source: &str) -> Error {
+    let message = format!("thing \"{thing}\" cannot read, directly or through others, a table that it writes");
+    Error::new(Code::ERRCODE_INVALID_RECURSION, message)
+        .with_detail(format!("That would make a cycle through \"{source}\"."))
+        .with_hint("Read the tables behind it instead, or choose another name.")
+}

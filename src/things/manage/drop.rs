@@ -1,0 +1,92 @@
+//! `DROP THING` and `REFRESH THING`.
+
+use super::define::resolve;
+use super::reconcile::{Occasion, reconcile};
+use crate::catalog::{Face, Links, Parts, registry};
+use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::lock::{self, Mode};
+use crate::pg::{Oid, acl, catalog, routine};
+use crate::syntax::Name;
+use crate::things::reading::view_of;
+
+const SEE_THINGS: &str = "SHOW THINGS lists the things that you can see.";
+
+/// Takes no lock. The error points at the name in `text`.
+pub fn find_thing(text: &str, name: &Name) -> Result<Oid, Error> {
+    let error = match amend(|| resolve(name, Mode::None), |error| error.at(text, name.offset)) {
+        Some(relation) if view_of(relation).is_some() => return Ok(relation),
+        Some(_) => Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not a thing")),
+        None => Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("thing \"{name}\" does not exist")),
+    };
+    Err(error.at(text, name.offset).with_hint(SEE_THINGS))
+}
+
+pub fn check_owner(thing: Oid) {
+    if !acl::owns(thing) {
+        acl::denied(format!("must be owner of thing {}", catalog::name(thing)))
+            .with_hint("Only its owner manages a thing.")
+            .raise();
+    }
+}
+
+pub fn links_of(thing: Oid) -> Links {
+    let gone = || Error::new(Code::ERRCODE_UNDEFINED_TABLE, "the thing was dropped by another transaction").raise();
+    let view = view_of(thing).unwrap_or_else(gone);
+    registry().entry(view).map(|entry| entry.links).unwrap_or_else(|| {
+        let is_table =
+            crate::pg::relation::Relation::open(thing, Mode::AccessShare).kind() == crate::pg::relation::Kind::Table;
+        Links { view, thing, into: if is_table { Some(thing) } else { Parts::of_view(view).find_face(Face::Into) } }
+    })
+}
+
+/// Waits for the Thing's writers before its own lock, which they will want when they commit.
+pub fn lock_for_removal(thing: Oid, sources: Mode) -> Links {
+    let registry = registry();
+    let (upstream, tables): (Vec<Oid>, Vec<Oid>) = registry
+        .behind(thing)
+        .iter()
+        .flat_map(|entry| &entry.sources)
+        .partition(|&&source| registry.behind(source).is_some());
+    lock::lock_together(&tables, sources);
+    super::reconcile::lock_upstream(&upstream);
+    lock::lock(thing, Mode::AccessExclusive);
+    links_of(thing)
+}
+
+pub fn drop_things(text: &str, names: &[Name], if_exists: bool, cascade: bool) {
+    let mut things = Vec::new();
+    for name in names {
+        match find_thing(text, name) {
+            Ok(thing) => {
+                amend(|| check_owner(thing), |error| error.at(text, name.offset));
+                things.push(thing);
+            }
+            Err(error) if if_exists && error.is(Code::ERRCODE_UNDEFINED_TABLE) => {
+                Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, error.message() + ", skipping").notice()
+            }
+            Err(error) => error.raise(),
+        }
+    }
+    things.iter().for_each(|&thing| remove_parts_with(lock_for_removal(thing, Mode::AccessExclusive)));
+    let reword = |error: Error| {
+        let message = error.message().replacen("foreign table", "thing", 1);
+        error.with_message(message).at(text, names[0].offset)
+    };
+    amend(|| catalog::drop_relations(&things, cascade), reword);
+}
+
+/// A Thing that was restored but never built has parts that PostgreSQL does not know to be its own.
+fn remove_parts_with(links: Links) {
+    if registry().entry(links.view).is_none() {
+        let parts = Parts::of_view(links.view);
+        super::reconcile::bind_parts(links);
+        super::triggers::remove_unwanted(&catalog::tables_with_trigger_of(routine::own("capture")), &parts, &[]);
+    }
+}
+
+pub fn refresh(text: &str, name: &Name) {
+    let thing = find_thing(text, name).or_raise();
+    amend(|| check_owner(thing), |error| error.at(text, name.offset));
+    lock::lock(thing, Mode::AccessShare);
+    reconcile(links_of(thing), Occasion::Refresh);
+}

@@ -1,0 +1,98 @@
+//! Making a Thing's hidden objects. No one may create in their schema, so a superuser makes each
+//! one, from text that runs no user's code, and hands it over.
+
+use crate::catalog::{Parts, STORE_SCHEMA};
+use crate::pg::catalog::{self, Object};
+use crate::pg::equality::Equality;
+use crate::pg::lock::Mode;
+use crate::pg::query::Query;
+use crate::pg::relation::Relation;
+use crate::pg::role::RunAs;
+use crate::pg::value::{Column, Type};
+use crate::pg::{Oid, spi};
+use crate::syntax::quote_ident;
+use crate::things::compile::Thing;
+use crate::things::engine::find_index_name;
+
+/// Half of each page stays free, so that even a change to every row touches no index.
+const FILL_FACTOR: u8 = 50;
+
+fn create(parts: &Parts, suffix: &str, owner: Oid, statements: &str, finish: impl FnOnce(Oid)) -> Oid {
+    RunAs::superuser().run(|| {
+        spi::execute(statements);
+        let relation = catalog::find_relation(STORE_SCHEMA, &parts.name(suffix)).expect("it was just made");
+        finish(relation);
+        // Default privileges would open it to roles that cannot read the Thing.
+        for grantee in spi::texts(include_str!("grantees.sql"), &[(Type::OID, relation.into())]) {
+            spi::execute(&format!("REVOKE ALL ON {} FROM {grantee}", parts.sql(suffix)));
+        }
+        catalog::change_owner(relation, owner);
+        relation
+    })
+}
+
+pub fn create_view(parts: &Parts, suffix: &str, query: Query, owner: Oid) -> Oid {
+    let placeholder = |column: &Column| {
+        format!(
+            "CAST(NULL AS {}){} AS {}",
+            column.ty.name_with_modifier(),
+            column.ty.collate_clause(),
+            quote_ident(&column.name)
+        )
+    };
+    let list: Vec<_> = query.columns().iter().map(placeholder).collect();
+    create(parts, suffix, owner, &format!("CREATE VIEW {} AS SELECT {}", parts.sql(suffix), list.join(", ")), |view| {
+        query.store_as(view)
+    })
+}
+
+/// Replaces whatever is there. Gives false if the stored rows were fine.
+pub fn mend_store(thing: &Thing, owner: Oid) -> bool {
+    let (parts, shape) = (&thing.parts, &thing.shape);
+    if shape.find_store(parts).is_some() {
+        return false;
+    }
+    let sequence = parts.sql(Parts::VERSION);
+    match parts.find(Parts::VERSION) {
+        Some(_) => RunAs::superuser().run(|| spi::execute(&format!("ALTER SEQUENCE {sequence} OWNED BY NONE"))),
+        None => _ = create(parts, Parts::VERSION, owner, &format!("CREATE SEQUENCE {sequence}"), drop),
+    }
+    parts.find(Parts::ROWS).into_iter().for_each(|table| Object::Relation(table).remove());
+    let (table, columns) = (parts.sql(Parts::ROWS), shape.columns());
+    let definitions: Vec<_> = columns.iter().map(Column::sql).collect();
+    let indexed: Vec<_> = shape.indexed_places().into_iter().map(|place| quote_ident(&columns[place].name)).collect();
+    let statements = [
+        format!("CREATE TABLE {table} ({}) WITH (fillfactor = {FILL_FACTOR})", definitions.join(", ")),
+        // A publication of all tables takes this one in too.
+        format!("ALTER TABLE {table} REPLICA IDENTITY FULL"),
+        format!("CREATE INDEX {} ON {table} ({})", quote_ident(&parts.name(Parts::INDEX)), indexed.join(", ")),
+    ];
+    create(parts, Parts::ROWS, owner, &statements.join("; "), drop);
+    RunAs::superuser().run(|| spi::execute(&format!("ALTER SEQUENCE {sequence} OWNED BY {table}._version")));
+    true
+}
+
+/// The statements that add the indexes which an `INTO` table lacks. The one on the key is only made
+/// when asql's own is, so that users can drop it for one of their own.
+pub fn missing_into_indexes(thing: &Thing, table: Oid) -> Vec<String> {
+    let (relation, name) = (Relation::open(table, Mode::AccessShare), catalog::qualified(table));
+    if relation.index_named(&find_index_name(&thing.parts)).is_some() {
+        return Vec::new();
+    }
+    let columns = relation.columns();
+    let column = |place: usize| quote_ident(&columns[place].1.name);
+    let groups: Vec<_> = thing.shape.visible_groups().map(|&(place, _)| column(place)).collect();
+    let find = format!(
+        "CREATE INDEX {} ON {name} (asql.group_hash({}))",
+        quote_ident(&find_index_name(&thing.parts)),
+        groups.join(", ")
+    );
+    // A B-tree would refuse a long key, and with it the write that brought the key.
+    let key: &Equality = thing.shape.key();
+    let method = if key.fits_btree() { Some("btree") } else { key.is_hashable().then_some("hash") };
+    let has_key_index = relation.indexes().iter().any(|index| index.columns.first() == Some(&columns[0].0));
+    let by_key = method
+        .filter(|_| !has_key_index)
+        .map(|method| format!("CREATE INDEX ON {name} USING {method} ({})", column(0)));
+    by_key.into_iter().chain([find]).collect()
+}

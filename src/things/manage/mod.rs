@@ -1,0 +1,15 @@
+//! Making, dropping and mending Things.
+
+mod create;
+mod ddl;
+mod define;
+mod drop;
+mod guard;
+mod hidden;
+mod reconcile;
+mod triggers;
+
+pub use create::create;
+pub use ddl::{around_ddl, own_ddl};
+pub use drop::{drop_things, find_thing, refresh};
+pub use guard::refuse_write;

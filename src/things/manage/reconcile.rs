@@ -1,0 +1,243 @@
+//! Bringing all of a Thing's objects in line with its view. Creating, refreshing, restoring and other
+//! people's DDL all end here.
+
+use super::define::cycle;
+use super::guard::check_into;
+use super::{hidden, triggers};
+use crate::catalog::{Entry, Links, Parts, registry};
+use crate::pg::catalog::{self, Object};
+use crate::pg::error::{Code, Error};
+use crate::pg::lock::{self, Mode};
+use crate::pg::relation::Relation;
+use crate::pg::{Oid, acl, inval, spi, xact};
+use crate::things::compile::{Feed, Loaded, Thing, load, now};
+use crate::things::engine::{fits_into, kept_store, request_rebuild, settle_now};
+use std::rc::Rc;
+
+pub enum Occasion {
+    /// The view is new. `before` is the entry of the one that it replaces.
+    Defined {
+        cause: &'static str,
+        before: Option<Rc<Entry>>,
+    },
+    Refresh,
+    /// Every part has arrived, and the rows too.
+    Restored,
+    /// Something that it depends on was altered. Any rebuilding waits for the commit.
+    Altered,
+}
+
+/// Waits for commits that do not know of a new reader of these Things, and holds off the next.
+pub fn lock_upstream(sources: &[Oid]) {
+    let registry = registry();
+    let mut views: Vec<Oid> = sources.iter().filter_map(|&source| Some(registry.behind(source)?.links.view)).collect();
+    views.sort_by_key(|&view| registry.rank(view));
+    views.into_iter().for_each(|view| lock::lock(view, Mode::Exclusive));
+}
+
+pub fn reconcile(links: Links, occasion: Occasion) {
+    let owner = follow_owner(links);
+    let Some(loaded) = load(links.view) else { return };
+    let is_alteration = matches!(occasion, Occasion::Altered);
+    let before = match &occasion {
+        Occasion::Defined { before, .. } => before.clone(),
+        _ => registry().entry(links.view).cloned(),
+    };
+    let thing = match &loaded.thing {
+        // Privileges come and go without the Thing's consent. It is stale for as long as they are gone.
+        Err(error)
+            if is_alteration
+                && (error.is(Code::ERRCODE_INSUFFICIENT_PRIVILEGE)
+                    || before.as_ref().is_some_and(|entry| entry.stale.is_some())) =>
+        {
+            return;
+        }
+        Err(error) if is_alteration => refuse(links, error.clone()),
+        _ => loaded.usable(links.view),
+    };
+    check_faces(links, &thing);
+    let wanted = triggers::wanted(&thing, links);
+    let missing: Vec<Oid> =
+        wanted.iter().filter(|trigger| !trigger.exists(&thing.parts)).map(|trigger| trigger.table).collect();
+    let indexes = links.into.map(|table| hidden::missing_into_indexes(&thing, table)).unwrap_or_default();
+    let is_sound = |entry: &Entry| {
+        kept_store(entry, &thing).is_ok() && entry.watched == loaded.watched && missing.is_empty() && indexes.is_empty()
+    };
+    if is_alteration && before.as_deref().is_some_and(is_sound) {
+        return;
+    }
+    if is_alteration
+        && !missing.is_empty()
+        && xact::is_restoring()
+        && before.as_ref().is_some_and(|entry| entry.tables == thing.tables)
+    {
+        return take_apart(links);
+    }
+    let sources: Vec<Oid> = thing.sources.iter().map(|source| source.oid).collect();
+    let is_new = |source: &&Oid| before.as_ref().is_none_or(|entry| !entry.sources.contains(source));
+    if let Some(&source) = sources
+        .iter()
+        .filter(is_new)
+        .find(|&&source| !matches!(occasion, Occasion::Restored) && !acl::may_add_trigger(owner, source))
+    {
+        let reason = format!("\"{}\" lacks TRIGGER on {}", catalog::role_name(owner), catalog::name(source));
+        return if is_alteration {
+            mark_stale(links, reason)
+        } else {
+            acl::denied(reason).with_hint("A thing watches its sources, so grant it.").raise()
+        };
+    }
+    let redefined = before.as_ref().is_none_or(|entry| entry.fingerprint != thing.fingerprint);
+    if redefined && !matches!(occasion, Occasion::Restored) {
+        // A writer skips updates to columns that are not in use, so none may span a change of definition.
+        lock::lock_together(
+            &thing
+                .sources
+                .iter()
+                .filter(|source| source.feed == Feed::Triggers)
+                .map(|source| source.oid)
+                .collect::<Vec<_>>(),
+            Mode::ShareRowExclusive,
+        );
+    }
+    lock::lock_together(&missing, Mode::ShareRowExclusive);
+    if redefined {
+        lock_upstream(&sources);
+    }
+    lock::lock(links.view, Mode::Exclusive);
+    let is_store_new = mend(links, &thing, owner, before.as_deref(), &indexes);
+    record(links, &occasion, before.as_deref(), is_store_new);
+}
+
+#[track_caller]
+fn refuse(links: Links, error: Error) -> ! {
+    let message = format!("this would break thing \"{}\": {}", catalog::name(links.thing), error.message());
+    error.with_message(message).with_hint("Drop or replace the thing first.").raise()
+}
+
+/// Ties the parts to the Thing's own relation, which a dump does not.
+pub fn bind_parts(links: Links) {
+    let into = links.into.filter(|&table| table != links.thing);
+    Parts::of_view(links.view).all().chain(into).for_each(|part| Object::Relation(part).make_part_of(links.thing));
+}
+
+/// A restore with `--clean` drops each part on its own, the triggers first.
+fn take_apart(links: Links) {
+    lock::lock(links.view, Mode::Exclusive);
+    registry().entry(links.view).into_iter().for_each(|entry| entry.remove());
+    Parts::of_view(links.view).all().chain(links.into).for_each(|part| Object::Relation(part).set_free());
+}
+
+fn mark_stale(links: Links, reason: String) {
+    lock::lock(links.view, Mode::Exclusive);
+    registry()
+        .entry(links.view)
+        .into_iter()
+        .for_each(|entry| Entry { stale: Some(reason.clone()), ..Entry::clone(entry) }.save());
+}
+
+/// The Thing's own relation says who owns all of it.
+fn follow_owner(links: Links) -> Oid {
+    let owner = catalog::relation_owner(links.thing).expect("the thing exists");
+    if links.into.is_some_and(|table| catalog::relation_owner(table) != Some(owner))
+        && catalog::relation_owner(links.view) == Some(owner)
+    {
+        let error = Error::new(
+            Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+            format!("the INTO table of thing \"{}\" must have the thing's owner", catalog::name(links.thing)),
+        );
+        error.with_hint("Change the owner of the thing itself, with ALTER FOREIGN TABLE.").raise();
+    }
+    Parts::of_view(links.view).all().chain(links.into).for_each(|part| catalog::change_owner(part, owner));
+    owner
+}
+
+fn check_faces(links: Links, thing: &Thing) {
+    check_into(links);
+    for face in links.into.into_iter().chain([links.thing]) {
+        let relation = Relation::open(face, Mode::AccessShare);
+        if !fits_into(&relation, thing) || Parts::behind(face).is_none_or(|(_, view)| view != links.view) {
+            refuse(
+                links,
+                Error::new(
+                    Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+                    format!("\"{}\" must keep the columns of its query, and its label", relation.name()),
+                ),
+            );
+        }
+    }
+}
+
+/// Makes what is missing. True if the stored rows had to be replaced.
+fn mend(links: Links, thing: &Thing, owner: Oid, before: Option<&Entry>, indexes: &[String]) -> bool {
+    let parts = &thing.parts;
+    let is_store_new = hidden::mend_store(thing, owner);
+    indexes.iter().for_each(|statement| thing.owner.run(|| spi::execute(statement)));
+    let wanted = triggers::wanted(thing, links);
+    triggers::remove_unwanted(before.map_or(&[], |entry| &entry.tables), parts, &wanted);
+    wanted.iter().for_each(|trigger| trigger.install(parts, links.thing));
+    wanted
+        .iter()
+        .map(|trigger| trigger.table)
+        .chain(thing.tables.iter().copied())
+        .for_each(|table| triggers::keep_firing(table, parts));
+    bind_parts(links);
+    inval::invalidate(links.view);
+    xact::next_command();
+    is_store_new
+}
+
+/// Writes the entry, and rebuilds unless the stored rows still hold.
+fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_new: bool) {
+    let loaded: Rc<Loaded> = load(links.view).expect("the thing is locked");
+    let thing = loaded.usable(links.view);
+    let current = registry().entry(links.view).cloned();
+    let entry = Entry {
+        links,
+        fingerprint: thing.fingerprint,
+        sources: thing.sources.iter().map(|source| source.oid).collect(),
+        tables: thing.tables.clone(),
+        watched: loaded.watched.clone(),
+        uses_code: thing.uses_code,
+        stale: thing.store.as_ref().err().cloned(),
+        clock: current.as_ref().map_or_else(now, |entry| entry.clock),
+        expires: current.as_ref().and_then(|entry| entry.expires),
+    };
+    entry.save();
+    if registry().upstream(&entry.sources).iter().any(|upstream| upstream.links.view == links.view) {
+        let name = catalog::name(links.thing);
+        cycle(&name, &name).raise();
+    }
+    if is_store_new {
+        // They will be told only of rows that come.
+        registry().readers(links.view).iter().for_each(|&(reader, _)| request_rebuild(reader, "definition changed"));
+    }
+    let is_empty = |table: &Oid| Relation::open(*table, Mode::AccessShare).has_no_pages();
+    let only_empty_partitions_came = |before: &Entry| {
+        before.tables.iter().all(|table| entry.tables.contains(table))
+            && entry.tables.iter().filter(|table| !before.tables.contains(table)).all(is_empty)
+    };
+    let still_holds = |before: &Entry| {
+        before.stale.is_none()
+            && !is_store_new
+            && before.fingerprint == entry.fingerprint
+            && only_empty_partitions_came(before)
+    };
+    let cause = match occasion {
+        Occasion::Defined { cause, .. } => cause,
+        Occasion::Refresh => "refresh",
+        Occasion::Restored => "restore",
+        Occasion::Altered if current.as_deref().is_some_and(still_holds) => return,
+        Occasion::Altered
+            if before
+                .is_some_and(|before| before.fingerprint == entry.fingerprint && before.tables != entry.tables) =>
+        {
+            "partitions changed"
+        }
+        Occasion::Altered => "definition changed",
+    };
+    request_rebuild(links.view, cause);
+    if !matches!(occasion, Occasion::Altered) || before.is_some_and(|before| before.stale.is_some()) {
+        settle_now(links.view);
+    }
+}

@@ -1,0 +1,63 @@
+//! Reading a Thing, and reporting on it.
+
+mod explain;
+mod overlay;
+mod reader;
+mod show;
+mod status;
+mod verify;
+
+pub use explain::{explain, explain_sql};
+pub use reader::Reader;
+pub use show::{show, show_sql};
+pub use status::{count_rows, status};
+pub use verify::{verify, verify_sql};
+
+use crate::catalog::{Face, Parts, registry};
+use crate::pg::error::{Code, Error};
+use crate::pg::lock::{self, Mode};
+use crate::pg::{Oid, acl, catalog, inval, role};
+use crate::things::compile::{Thing, load};
+use std::rc::Rc;
+
+/// The view behind a Thing's own relation.
+pub fn view_of(relation: Oid) -> Option<Oid> {
+    match registry().behind(relation) {
+        Some(entry) => (entry.links.thing == relation).then_some(entry.links.view),
+        None => Parts::behind(relation).filter(|&(face, _)| face == Face::Thing).map(|(_, view)| view),
+    }
+}
+
+/// The Thing, with its stored rows locked against being replaced.
+fn open(relation: Oid) -> Rc<Thing> {
+    inval::catch_up();
+    loop {
+        let Some((view, loaded)) = view_of(relation).and_then(|view| Some((view, load(view)?))) else {
+            let error =
+                Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{}\" is not a thing", catalog::name(relation)));
+            error.with_hint("A thing is made by CREATE THING, and restored together with schema asql_store.").raise()
+        };
+        let thing = loaded.usable(view);
+        thing.store.iter().for_each(|store| lock::lock(store.table, Mode::AccessShare));
+        if loaded.watch.is_intact() {
+            return thing;
+        }
+    }
+}
+
+/// For the functions behind SHOW, VERIFY and EXPLAIN, which no executor checks privileges for.
+fn open_for_caller(relation: Oid) -> Rc<Thing> {
+    lock::lock(relation, Mode::AccessShare);
+    // A policy on a table that is itself the Thing would be bypassed.
+    if !acl::may_select(role::current(), relation) || acl::row_security_applies(role::current(), relation) {
+        acl::denied(format!("permission denied for thing {}", catalog::name(relation)))
+            .with_hint("It takes SELECT on all its rows.")
+            .raise();
+    }
+    open(relation)
+}
+
+/// A constant that also makes a prepared statement depend on the relation.
+fn regclass(relation: Oid) -> String {
+    format!("'{}'::pg_catalog.regclass", relation.to_u32())
+}

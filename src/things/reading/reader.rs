@@ -1,0 +1,349 @@
+//! A scan of a Thing: its stored rows, those with the transaction's own changes laid over them, or
+//! its query. The choice is made at execution, so that cached plans stay right.
+
+use super::overlay::Overlay;
+use super::{open, view_of};
+use crate::catalog::{Entry, registry};
+use crate::pg::cursor::{Condition, Cursor};
+use crate::pg::equality::KeySet;
+use crate::pg::error::{Code, Error};
+use crate::pg::fdw::{Estimate, Order, Probe, Table};
+use crate::pg::lock::Mode;
+use crate::pg::memory::Memory;
+use crate::pg::relation::Relation;
+use crate::pg::rows::{RowStore, Sorter, memory_limit};
+use crate::pg::snapshot::Snapshot;
+use crate::pg::value::{Type, Value};
+use crate::pg::{Oid, catalog, xact};
+use crate::things::compile::{Feed, Store, Thing, load, now};
+use crate::things::engine::{Changes, apply, due, has_expired, has_unseen_rows, is_maintaining, kept_store, survey};
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+/// With more changes than this pending, a lookup may rather run the query for its key.
+const FEW_CHANGES: usize = 256;
+const UNKNOWN_ROWS: f64 = 1000.0;
+const ROWS_PER_SHARED_KEY: f64 = 10.0;
+
+/// The transaction's own changes, until they have been turned into the overlay.
+enum Pending {
+    None,
+    Changes(Vec<Rc<Changes>>),
+}
+
+enum Spool {
+    Stored(RowStore),
+    /// All rows of the query.
+    Everything,
+    Sorted(Sorter),
+}
+
+pub struct Reader {
+    /// What `next` gives, in place of the cursor and the overlay.
+    spool: Option<Spool>,
+    everything: Option<RowStore>,
+    /// `None` when the query runs.
+    cursor: Option<Cursor>,
+    overlay: Option<Overlay>,
+    pending: Pending,
+    /// The keys still to be looked up, last first, and the one that the cursor is on.
+    keys: Vec<Value>,
+    key: Option<Value>,
+    is_scanning: bool,
+    /// The cursor's row has not been given yet.
+    is_ahead: bool,
+    order: Order,
+    /// The overlay's rows still to be given, last first.
+    extra: Vec<usize>,
+    row: Vec<Value>,
+    /// What the query has cost so far, in whole runs; negative once all rows proved too many to keep.
+    spent: f64,
+    thing: Rc<Thing>,
+    store: Option<Store>,
+    snapshot: Snapshot,
+    pub clock: Value,
+    memory: Memory,
+}
+
+/// Whether the stored rows are the query's result under this snapshot, apart from own changes.
+fn trusted<'a>(entry: &'a Entry, thing: &'a Thing, snapshot: Snapshot) -> Option<&'a Store> {
+    let store = kept_store(entry, thing).ok()?;
+    // A build reads the latest rows, whatever its transaction's snapshot.
+    let built = registry()
+        .writer(thing.view)
+        .is_some_and(|writer| snapshot.sees(writer) && !(xact::is_repeatable() && writer.is_this_transaction()));
+    let upstream_settled = thing.sources.iter().all(|source| {
+        let Feed::Thing(view) = source.feed else { return true };
+        let (entry, loaded) = (registry().entry(view).cloned(), load(view));
+        let thing = loaded.as_ref().and_then(|loaded| loaded.thing.as_ref().ok());
+        entry
+            .zip(thing)
+            .is_some_and(|(entry, thing)| due(view).is_empty() && trusted(&entry, thing, snapshot).is_some())
+    });
+    (built && upstream_settled && !has_expired(entry) && !has_unseen_rows(entry)).then_some(store)
+}
+
+fn in_order(thing: &Thing, order: Order, a: &[Value], b: &[Value]) -> Ordering {
+    match order {
+        Order::Any => Ordering::Equal,
+        Order::Ascending => thing.shape.key().compare(a[0], b[0]),
+        Order::Descending => thing.shape.key().compare(b[0], a[0]),
+    }
+}
+
+impl Reader {
+    pub fn new(thing: Rc<Thing>, snapshot: Snapshot) -> Self {
+        let entry = registry().entry(thing.view).cloned();
+        let changes = if is_maintaining() { Vec::new() } else { due(thing.view) };
+        let fit = |changes: &Rc<Changes>| {
+            !changes.needs_whole(&thing) && !changes.has_spilled() && snapshot.sees_command(changes.last_command)
+        };
+        // A refresh shows in a snapshot a moment before its new clock is announced.
+        let clock_is_sure = || changes.is_empty() || thing.tick.is_none() || registry().is_current(thing.view);
+        let store = match &entry {
+            _ if is_maintaining() => thing.store.as_ref().ok(),
+            Some(entry) if changes.iter().all(fit) && clock_is_sure() => trusted(entry, &thing, snapshot),
+            _ => None,
+        };
+        let store = store.copied();
+        let clock = thing
+            .tick
+            .map(|_| {
+                entry.filter(|entry| entry.stale.is_none() && !has_expired(entry)).map_or_else(now, |entry| entry.clock)
+            })
+            .into();
+        let pending = if changes.is_empty() || store.is_none() { Pending::None } else { Pending::Changes(changes) };
+        let cursor = store.map(|store| store.cursor(snapshot));
+        let (spool, everything, overlay, keys, key, extra, row) = Default::default();
+        Self {
+            spool,
+            everything,
+            cursor,
+            overlay,
+            pending,
+            keys,
+            key,
+            is_scanning: false,
+            is_ahead: false,
+            order: Order::Any,
+            extra,
+            row,
+            spent: 0.0,
+            thing,
+            store,
+            snapshot,
+            clock,
+            memory: Memory::current(),
+        }
+    }
+
+    pub fn has_only_stored_rows(&self) -> bool {
+        self.store.is_some() && matches!(self.pending, Pending::None) && self.overlay.is_none()
+    }
+
+    fn types(&self) -> &[Type] {
+        &self.thing.shape.types[..self.thing.shape.visible]
+    }
+
+    /// Runs the Thing's expressions under the reader's snapshot.
+    fn compute(&self, work: impl FnOnce()) {
+        Memory::scratch().run(|| self.thing.run(|| self.snapshot.run(work)));
+    }
+
+    fn lay_changes_over(&mut self, probe: &Probe) {
+        let (Pending::Changes(changes), Some(store)) = (&self.pending, &self.store) else { return };
+        let (thing, mut overlay) = (&self.thing, Overlay::new(&self.thing.shape));
+        let mut step = |only: Option<&[u8]>| {
+            apply(thing, store, survey(thing, changes, self.clock, only), self.clock, self.snapshot, &mut overlay)
+        };
+        let by_image = thing.folds_at_once().is_some_and(|delta| delta.folder.has_one_image_per_group())
+            && thing.shape.groups.len() == 1;
+        let count: usize = changes.iter().map(|changes| changes.count()).sum();
+        match probe {
+            Probe::Keys(keys) if by_image => {
+                let mut image = Vec::new();
+                self.compute(|| {
+                    for &key in keys {
+                        image.clear();
+                        thing.shape.key().ty.put(&mut image, key);
+                        step(Some(&image));
+                    }
+                });
+            }
+            Probe::Keys(keys)
+                if count > FEW_CHANGES && thing.query.cost_of_one() * (keys.len() as f64) < count as f64 =>
+            {
+                (self.pending, self.store, self.cursor) = (Pending::None, None, None);
+                return;
+            }
+            _ => {
+                self.compute(|| step(None));
+                self.pending = Pending::None;
+            }
+        }
+        self.overlay = Some(overlay);
+    }
+
+    fn everything(&mut self) -> &RowStore {
+        if self.everything.is_none() {
+            let mut rows = RowStore::new(self.types());
+            self.compute(|| self.thing.query.all(self.clock, &mut |row| rows.push(row)));
+            self.everything = Some(rows);
+        }
+        self.everything.as_ref().inspect(|rows| rows.rewind()).expect("it was just computed")
+    }
+
+    /// Inside a join, lookups that each run the query could cost far more than running it once.
+    fn keep_everything_by_key(&mut self) {
+        let (mut overlay, mut row) = (Overlay::new(&self.thing.shape), Vec::new());
+        let rows = self.everything();
+        while rows.next(&mut row) {
+            overlay.add(&row);
+            if overlay.bytes > 8 * memory_limit() {
+                self.spent = f64::NEG_INFINITY;
+                return;
+            }
+        }
+        self.overlay = Some(overlay);
+    }
+
+    fn run_query(&mut self, probe: &Probe) {
+        let Probe::Keys(keys) = probe else {
+            self.everything();
+            self.spool = Some(Spool::Everything);
+            return;
+        };
+        if self.spent > 1.0 && self.overlay.is_none() {
+            self.keep_everything_by_key();
+        }
+        if self.overlay.is_none() {
+            let mut rows = RowStore::new(self.types());
+            self.compute(|| {
+                let mut set = KeySet::new(*self.thing.shape.key());
+                keys.iter().for_each(|&key| _ = set.insert(key));
+                self.thing.query.some(self.clock, &set, &mut |row| rows.push(row));
+            });
+            self.spent += keys.len() as f64 * self.thing.query.share_of_one();
+            self.spool = Some(Spool::Stored(rows));
+        }
+    }
+
+    fn begin(&mut self, probe: Probe, order: Order) {
+        (self.spool, self.key, self.is_scanning, self.is_ahead, self.order) = (None, None, false, false, order);
+        self.keys.clear();
+        self.extra.clear();
+        self.lay_changes_over(&probe);
+        if self.store.is_none() {
+            self.run_query(&probe);
+        }
+        match probe {
+            _ if self.spool.is_some() => {}
+            Probe::Keys(keys) => {
+                self.extra
+                    .extend(self.overlay.iter().flat_map(|overlay| keys.iter().flat_map(|&key| overlay.rows_of(key))));
+                self.keys = keys;
+                self.keys.reverse();
+            }
+            Probe::Range(bounds) => {
+                self.extra.extend(0..self.overlay.as_ref().map_or(0, Overlay::count));
+                let conditions: Vec<_> =
+                    bounds.into_iter().map(|(comparison, value)| Condition { column: 0, comparison, value }).collect();
+                for cursor in self.cursor.iter_mut() {
+                    if conditions.is_empty() && order == Order::Any {
+                        cursor.scan_all()
+                    } else {
+                        cursor.seek(&conditions, order == Order::Descending)
+                    }
+                }
+                self.is_scanning = true;
+            }
+        }
+        match (order, &self.overlay) {
+            (Order::Any, _) => {}
+            _ if self.spool.is_some() => self.sort(),
+            (_, None) => {}
+            (_, Some(overlay)) => {
+                self.extra.sort_by(|&a, &b| in_order(&self.thing, order, overlay.row(b), overlay.row(a)))
+            }
+        }
+    }
+
+    fn sort(&mut self) {
+        let mut sorter = Sorter::new(self.types(), self.order == Order::Descending);
+        while let Some(row) = self.next() {
+            sorter.push(row);
+        }
+        self.spool = Some(Spool::Sorted(sorter));
+    }
+
+    /// Merges the stored rows with those of the overlay.
+    fn next_merged(&mut self) -> Option<&[Value]> {
+        self.is_ahead = self.is_ahead || self.advance();
+        let stored = self.cursor.as_ref().filter(|_| self.is_ahead).map(Cursor::row);
+        let own = self.overlay.as_ref().zip(self.extra.last()).map(|(overlay, &number)| overlay.row(number));
+        if stored.is_some_and(|stored| own.is_none_or(|own| in_order(&self.thing, self.order, stored, own).is_le())) {
+            self.is_ahead = false;
+            return stored;
+        }
+        self.extra.pop();
+        own
+    }
+
+    /// Moves the cursor to the next stored row that still holds.
+    fn advance(&mut self) -> bool {
+        let Some(cursor) = &mut self.cursor else { return false };
+        let shape = &self.thing.shape;
+        loop {
+            while self.is_scanning && cursor.advance() {
+                let has_key =
+                    self.key.is_none_or(|key| shape.key().fits_btree() || shape.key().equal(key, cursor.row()[0]));
+                if has_key && self.overlay.as_ref().is_none_or(|overlay| !overlay.replaced.contains(&cursor.row_id())) {
+                    self.is_scanning = self.key.is_none() || !shape.has_one_row_per_key();
+                    return true;
+                }
+            }
+            self.key = self.keys.pop();
+            self.is_scanning = self.key.is_some();
+            let Some(key) = self.key else { return false };
+            shape.seek_key(cursor, key);
+        }
+    }
+}
+
+impl Table for Reader {
+    fn estimate(table: Oid) -> Estimate {
+        let loaded = view_of(table).and_then(load);
+        let thing = loaded.as_ref().and_then(|loaded| loaded.thing.as_ref().ok());
+        let stored = thing.and_then(|thing| Relation::try_open(thing.store.as_ref().ok()?.table, Mode::AccessShare));
+        let rows_per_key =
+            if thing.is_none_or(|thing| thing.shape.has_one_row_per_key()) { 1.0 } else { ROWS_PER_SHARED_KEY };
+        Estimate { rows: stored.map_or(UNKNOWN_ROWS, |stored| stored.estimated_rows()), rows_per_key }
+    }
+
+    fn open(table: Oid, types: &[Type], snapshot: Snapshot) -> Self {
+        let thing = open(table);
+        if !thing.columns.iter().map(|column| &column.ty).eq(types) {
+            let error = Error::new(
+                Code::ERRCODE_DATATYPE_MISMATCH,
+                format!("thing \"{}\" does not have the columns of its query", catalog::name(table)),
+            );
+            error.with_hint("Use CREATE OR REPLACE THING.").raise();
+        }
+        Self::new(thing, snapshot)
+    }
+
+    fn start(&mut self, probe: Probe, order: Order) {
+        self.memory.alias().run(|| self.begin(probe, order));
+    }
+
+    /// A stored row goes on with its hidden values and its `Meta`.
+    fn next(&mut self) -> Option<&[Value]> {
+        let found = match &mut self.spool {
+            Some(Spool::Stored(rows)) => rows.next(&mut self.row),
+            Some(Spool::Everything) => self.everything.as_ref().is_some_and(|rows| rows.next(&mut self.row)),
+            Some(Spool::Sorted(sorter)) => sorter.next(&mut self.row),
+            None => return self.next_merged(),
+        };
+        found.then_some(&self.row)
+    }
+}
