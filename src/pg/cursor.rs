@@ -7,6 +7,7 @@ use super::ports::call;
 use super::relation::Relation;
 use super::slot::{self, Slot};
 use super::snapshot::Snapshot;
+use super::trigger::Row;
 use super::value::Value;
 use pgrx::pg_sys::{self, Oid, ScanDirection};
 use smallvec::SmallVec;
@@ -83,7 +84,7 @@ enum Scan {
 pub struct Cursor {
     scan: Scan,
     slot: Slot,
-    row: Vec<Value>,
+    row: SmallVec<[Value; 12]>,
     snapshot: Snapshot,
     index_oid: Oid,
     index: Option<Relation>,
@@ -91,11 +92,11 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn open(table: Oid, index: Oid, snapshot: Snapshot) -> Self {
-        let table = Relation::open(table, Mode::AccessShare);
+    pub fn open(table: Oid, index: Oid, mode: Mode, snapshot: Snapshot) -> Self {
+        let table = Relation::open(table, mode);
         // SAFETY: the table is open, and outlives the slot.
         let slot = Slot(unsafe { pg_sys::table_slot_create(table.0, null_mut()) });
-        Self { scan: Scan::Idle, slot, row: Vec::new(), snapshot, index_oid: index, index: None, table }
+        Self { scan: Scan::Idle, slot, row: SmallVec::new(), snapshot, index_oid: index, index: None, table }
     }
 
     fn in_own_memory<T>(&self, work: impl FnOnce() -> T) -> T {
@@ -177,21 +178,38 @@ impl Cursor {
     }
 
     pub fn advance(&mut self) -> bool {
+        let found = self.fetch();
+        if found {
+            // SAFETY: the slot has just been filled.
+            unsafe {
+                self.row.clear();
+                self.row.extend(slot::values(self.slot.0))
+            };
+        }
+        found
+    }
+
+    /// Moves on, and reads only these columns into the start of `out`.
+    pub fn advance_to(&mut self, columns: &[i16], out: &mut [Value]) -> bool {
+        let found = self.fetch();
+        if found {
+            super::trigger::SlotRow(self.slot.0).read(columns, out);
+        }
+        found
+    }
+
+    fn fetch(&mut self) -> bool {
         check_for_interrupts();
         // SAFETY: the slot was made for the table that is being scanned.
         unsafe {
-            let found = self.in_own_memory(|| match self.scan {
+            self.in_own_memory(|| match self.scan {
                 Scan::Idle => false,
                 Scan::Index { scan, direction, .. } => pg_sys::index_getnext_slot(scan, direction, self.slot.0),
                 Scan::Table(scan) => {
                     let next = (*self.table.data().rd_tableam).scan_getnextslot.expect("a table can be scanned");
                     call(|| next(scan, ScanDirection::ForwardScanDirection, self.slot.0))
                 }
-            });
-            if found {
-                slot::read(self.slot.0, &mut self.row);
-            }
-            found
+            })
         }
     }
 

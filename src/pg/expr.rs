@@ -362,6 +362,13 @@ impl Expr {
 }
 
 impl Operator {
+    /// The same test with its sides swapped.
+    pub fn commuted(&self) -> Option<Self> {
+        // SAFETY: a catalog lookup by OID.
+        let oid = unsafe { pg_sys::get_commutator(self.oid) };
+        (oid != Oid::INVALID).then_some(Self { oid, collation: self.collation, left: self.right, right: self.left })
+    }
+
     pub fn name(&self) -> String {
         // SAFETY: an operator in use has a name.
         unsafe { super::text::from_server(pg_sys::get_opname(self.oid)) }

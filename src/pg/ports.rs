@@ -33,6 +33,7 @@ pub mod bare {
         pub fn CopyErrorData() -> *mut pg_sys::ErrorData;
         pub fn ThrowErrorData(error: *mut pg_sys::ErrorData);
         pub fn MemoryContextReset(context: pg_sys::MemoryContext);
+        pub fn slot_getsomeattrs_int(slot: *mut pg_sys::TupleTableSlot, count: c_int);
         pub fn GetCurrentTransactionNestLevel() -> c_int;
         pub fn GetCurrentCommandId(used: bool) -> pg_sys::CommandId;
         pub fn raw_parser(text: *const c_char, mode: pg_sys::RawParseMode::Type) -> *mut pg_sys::List;

@@ -1,5 +1,7 @@
 //! Open relations and what the relation cache knows of them.
 
+use super::cursor::Comparison;
+use super::expr::Operator;
 use super::lock::Mode;
 use super::memory::aborting;
 use super::ports::{self, attributes, copy_node};
@@ -45,7 +47,10 @@ pub struct Index {
     /// Zero stands for an expression.
     pub columns: Vec<i16>,
     pub first_type: Oid,
-    /// Valid, and over every row.
+    /// Of each key column: its operator family and its collation.
+    orders: Vec<(Oid, Oid)>,
+    pub unique: bool,
+    /// Valid for every snapshot, and over every row.
     pub complete: bool,
     pub btree: bool,
     /// Unique or exclusion.
@@ -53,6 +58,12 @@ pub struct Index {
 }
 
 impl Index {
+    /// How to search a B-tree's column by an equality that has the column on its left.
+    pub fn comparison(&self, column: usize, test: &Operator) -> Option<Comparison> {
+        let (family, collation) = self.orders[column];
+        Comparison::of(test.oid, family).filter(|comparison| comparison.is_equal() && collation == test.collation)
+    }
+
     fn of(index: Relation) -> Self {
         // SAFETY: an open index has its pg_index row, with a number for each key column.
         unsafe {
@@ -61,7 +72,11 @@ impl Index {
                 oid: index.oid(),
                 columns: form.indkey.values.as_slice(form.indnkeyatts as usize).to_vec(),
                 first_type: index.first_column().map_or(Oid::INVALID, |(_, ty)| ty.oid),
-                complete: form.indisvalid && pg_sys::RelationGetIndexPredicate(index.0).is_null(),
+                orders: (0..form.indnkeyatts as usize)
+                    .map(|at| (*index.data().rd_opfamily.add(at), *index.data().rd_indcollation.add(at)))
+                    .collect(),
+                unique: form.indisunique,
+                complete: form.indisvalid && !form.indcheckxmin && pg_sys::RelationGetIndexPredicate(index.0).is_null(),
                 btree: index.class().relam == pg_sys::BTREE_AM_OID,
                 constrains: form.indisunique || form.indisexclusion,
             }

@@ -1,6 +1,6 @@
 //! Moving rows in and out of tuple table slots.
 
-use super::ports::{attributes, call};
+use super::ports::{attributes, bare, call};
 use super::text::{from_server, to_server};
 use super::value::{Column, Type, Value};
 use pgrx::pg_sys::{self, TupleDesc, TupleTableSlot};
@@ -59,10 +59,11 @@ pub unsafe fn fill(slot: *mut TupleTableSlot, row: &[Value]) {
 /// Makes the first `count` attributes readable.
 #[inline]
 pub unsafe fn deform(slot: *mut TupleTableSlot, count: i16) {
-    // SAFETY: the caller passes a filled slot with at least that many attributes.
+    // SAFETY: the caller passes a filled slot; asking for too many is the only way to fail.
     unsafe {
         if (*slot).tts_nvalid < count {
-            pg_sys::slot_getsomeattrs_int(slot, count.into());
+            assert!(i32::from(count) <= (*(*slot).tts_tupleDescriptor).natts, "a row lacks a column");
+            bare::slot_getsomeattrs_int(slot, count.into());
         }
     }
 }
@@ -73,16 +74,23 @@ pub unsafe fn value(slot: *mut TupleTableSlot, at: usize) -> Value {
     unsafe { Value::new(*(*slot).tts_values.add(at), *(*slot).tts_isnull.add(at)) }
 }
 
-/// Replaces `row` with the columns of the slot that have not been dropped.
+/// The columns of the slot that have not been dropped.
 #[inline]
-pub unsafe fn read(slot: *mut TupleTableSlot, row: &mut Vec<Value>) {
-    // SAFETY: the caller passes a filled slot.
+pub unsafe fn values(slot: *mut TupleTableSlot) -> impl Iterator<Item = Value> {
+    // SAFETY: the caller passes a filled slot, and keeps it so while it iterates.
     unsafe {
         let attributes = attributes((*slot).tts_tupleDescriptor);
         deform(slot, attributes.len() as i16);
-        row.clear();
-        row.extend((0..attributes.len()).filter(|&at| !attributes[at].attisdropped).map(|at| value(slot, at)));
+        (0..attributes.len()).filter(|&at| !attributes[at].attisdropped).map(move |at| value(slot, at))
     }
+}
+
+/// Replaces `row` with the slot's `values`.
+#[inline]
+pub unsafe fn read(slot: *mut TupleTableSlot, row: &mut Vec<Value>) {
+    row.clear();
+    // SAFETY: the caller passes a filled slot.
+    row.extend(unsafe { values(slot) });
 }
 
 /// A slot in the current memory context.

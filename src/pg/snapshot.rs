@@ -25,6 +25,10 @@ impl Snapshot {
         Self(&raw mut pg_sys::SnapshotSelfData)
     }
 
+    pub fn is_own_and_committed(self) -> bool {
+        self.0 == Self::own_and_committed().0
+    }
+
     /// Whether it sees what this transaction's `command` did.
     pub fn sees_command(self, command: u32) -> bool {
         // SAFETY: the snapshot is alive.

@@ -93,20 +93,21 @@ impl Relation {
     }
 }
 
-/// The columns of a changed row, by number.
+/// A changed row.
 pub trait Row {
-    fn get(&self, column: i16) -> Value;
+    /// Reads the columns with these numbers into the start of `out`.
+    fn read(&self, columns: &[i16], out: &mut [Value]);
 }
 
-pub struct SlotRow(*mut pg_sys::TupleTableSlot);
+pub struct SlotRow(pub(super) *mut pg_sys::TupleTableSlot);
 
 impl Row for SlotRow {
     #[inline]
-    fn get(&self, column: i16) -> Value {
-        // SAFETY: the slot is filled, and deforming checks that the column exists.
+    fn read(&self, columns: &[i16], out: &mut [Value]) {
+        // SAFETY: the slot is filled, and deforming checks that the columns exist.
         unsafe {
-            slot::deform(self.0, column);
-            slot::value(self.0, column as usize - 1)
+            slot::deform(self.0, columns.iter().copied().max().unwrap_or(0));
+            out.iter_mut().zip(columns).for_each(|(out, &column)| *out = slot::value(self.0, column as usize - 1));
         }
     }
 }

@@ -36,6 +36,29 @@ impl TableWriter {
         self.finish_row(true, false)
     }
 
+    /// Inserts as if the table, which must have storage parameters, had this fill factor. A lower one
+    /// than its own leaves room for updates, without the pruning at every visit that a page gets
+    /// once it is fuller than its table's factor.
+    pub fn insert_sparsely(&mut self, row: &[Value], fill_factor: i32) -> RowId {
+        struct Swapped(pg_sys::Relation, i32);
+        impl Swapped {
+            fn swap(&mut self) {
+                // SAFETY: a table's parameters, if it has any, are these; only this backend sees them.
+                if let Some(options) = unsafe { (*self.0).rd_options.cast::<pg_sys::StdRdOptions>().as_mut() } {
+                    std::mem::swap(&mut options.fillfactor, &mut self.1);
+                }
+            }
+        }
+        impl Drop for Swapped {
+            fn drop(&mut self) {
+                self.swap();
+            }
+        }
+        let mut swapped = Swapped(self.table.0, fill_factor);
+        swapped.swap();
+        self.insert(row)
+    }
+
     pub fn update(&mut self, old: RowId, row: &[Value]) -> RowId {
         let mut moved = false;
         // SAFETY: the slot has the table's own descriptor.

@@ -1,7 +1,8 @@
 //! Compiles the delta strategy: aggregates that rows can be added to and taken from, over an inner join.
 
+use super::change_join::ChangeJoin;
 use super::join_locks::JoinLocks;
-use super::keyed::{Blame, ChangeJoin, Keyed};
+use super::keyed::{Blame, Keyed};
 use super::thing::{Builder, Source};
 use super::trace::{Edge, Trace, sole_occurrence};
 use crate::capture::{Folder, Measure, Recipe};

@@ -1,10 +1,12 @@
 //! From a Thing's view to all that a backend needs to keep it current.
 
 mod cache;
+mod change_join;
 mod clock;
 mod delta;
 mod join_locks;
 mod keyed;
+mod probe;
 mod reach;
 mod regroup;
 mod rules;
@@ -13,6 +15,7 @@ mod thing;
 mod trace;
 
 pub use cache::{Loaded, load, title};
+pub use change_join::ChangedRows;
 pub use clock::{Tick, define_settings, now};
 pub use delta::Delta;
 pub use reach::{Feed, Reach};

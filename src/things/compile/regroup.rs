@@ -3,8 +3,8 @@
 //! The lookups read the tables as they now are. That is enough: of an old combination's changed rows,
 //! the one nearest the key is among the changes, and the rest of its way is still there.
 
+use super::change_join::ChangeJoin;
 use super::join_locks::JoinLocks;
-use super::keyed::ChangeJoin;
 use super::thing::{Builder, Source};
 use super::trace::{Edge, Trace, sole_occurrence};
 use crate::pg::equality::Equality;

@@ -57,7 +57,9 @@ pub struct Store {
 
 impl Store {
     pub fn cursor(&self, snapshot: Snapshot) -> Cursor {
-        Cursor::open(self.table, self.index, snapshot)
+        // A writer will need the stronger lock anyway, and taking one lock twice is cheaper than two.
+        let mode = if snapshot.is_own_and_committed() { Mode::RowExclusive } else { Mode::AccessShare };
+        Cursor::open(self.table, self.index, mode, snapshot)
     }
 }
 

@@ -1,9 +1,10 @@
 //! A compiled Thing.
 
 use super::cache::{load, title};
+use super::change_join::{ChangeJoin, JoinedTable};
 use super::clock::Tick;
 use super::delta::{Delta, Parted};
-use super::keyed::{Blame, ChangeJoin, Keyed};
+use super::keyed::{Blame, Keyed};
 use super::reach::{Feed, Reach, Reached};
 use super::regroup::Regroup;
 use super::rules::check_clauses;
@@ -112,19 +113,13 @@ impl Builder {
     }
 
     pub fn change_join(&self, sources: &[usize], conditions: Vec<Expr>, outputs: Vec<Expr>) -> ChangeJoin {
-        let tables = sources
-            .iter()
-            .map(|&at| &self.sources[at])
-            .map(|source| (source.oid, source.columns.clone(), source.types.clone()))
-            .collect();
-        ChangeJoin {
-            tables,
-            conditions,
-            outputs,
-            owner: self.owner.clone(),
-            blame: self.blame.clone(),
-            plans: Default::default(),
-        }
+        let table = |source: &Source| JoinedTable {
+            oid: source.oid,
+            columns: source.columns.clone(),
+            types: source.types.clone(),
+        };
+        let tables = sources.iter().map(|&at| table(&self.sources[at])).collect();
+        ChangeJoin::new(tables, conditions, outputs, self.owner.clone(), self.blame.clone())
     }
 }
 

@@ -42,7 +42,7 @@ impl<'a> IntoTable<'a> {
             let message = format!("table \"{}\" no longer fits its thing", relation.name());
             Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Run REFRESH THING.").raise()
         };
-        let cursor = Cursor::open(table, index.oid, Snapshot::own_and_committed());
+        let cursor = Cursor::open(table, index.oid, Mode::RowExclusive, Snapshot::own_and_committed());
         Self {
             shape: &thing.shape,
             cursor,

@@ -25,7 +25,7 @@ use std::rc::Rc;
 const SHARED: Mode = Mode::RowExclusive;
 const EXCLUSIVE: Mode = Mode::Exclusive;
 /// Past this many values, a commit takes the whole Thing, to spare the server's lock table.
-const MOST_LOCKS: usize = 32;
+pub(super) const MOST_LOCKS: usize = 32;
 /// Past this many changes it does not even count them.
 const MOST_CHANGES: usize = 1000;
 

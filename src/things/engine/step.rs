@@ -13,6 +13,9 @@ use crate::pg::value::{Value, put_row, take_row};
 use crate::things::compile::{Delta, Engine, Store, Thing};
 use smallvec::SmallVec;
 
+/// More than a commit takes single locks for, so no one else can be adding a key.
+const MANY_GROUPS: usize = 2 * super::settle::MOST_LOCKS;
+
 type Row = SmallVec<[Value; 8]>;
 
 /// Sources are read under the active snapshot, and the stored rows under `stored`.
@@ -76,7 +79,15 @@ impl<'a, 'd> DeltaStep<'a, 'd> {
 
     fn add(&mut self, mut groups: Vec<Group>) {
         let mut memory = Memory::scratch();
-        groups.retain_mut(|group| !memory.turn(|| self.add_one(group)));
+        // New keys often come last, as new order numbers do, and then need no looking for.
+        let (key, cursor) = (self.thing.shape.key(), &mut self.diff.cursor);
+        let last = (groups.len() >= MANY_GROUPS && key.fits_btree()).then(|| {
+            cursor.seek(&[], true);
+            cursor.advance().then(|| key.ty.copy(cursor.row()[0]))
+        });
+        let may_exist =
+            |group: &Group| last.is_none_or(|last| last.is_some_and(|last| key.compare(group.keys[0], last).is_le()));
+        groups.retain_mut(|group| !memory.turn(|| self.add_one(may_exist(group), group)));
         if let Some(first) = groups.first() {
             let causes = groups.iter().fold(first.causes, |mut causes, group| {
                 causes.add(group.causes);
@@ -87,10 +98,10 @@ impl<'a, 'd> DeltaStep<'a, 'd> {
     }
 
     /// False if the group must be read again.
-    fn add_one(&mut self, group: &mut Group) -> bool {
+    fn add_one(&mut self, may_exist: bool, group: &mut Group) -> bool {
         let (folder, mut keys) = (&self.delta.folder, group.keys.clone());
-        let found =
-            self.thing.shape.find_group(&mut self.diff.cursor, &key_row(self.thing, self.delta, &keys), |_| true);
+        let found = may_exist
+            && self.thing.shape.find_group(&mut self.diff.cursor, &key_row(self.thing, self.delta, &keys), |_| true);
         let (mut rows, mut shown) = (group.rows, 0);
         if found {
             let row = self.diff.cursor.row();

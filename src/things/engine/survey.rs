@@ -6,10 +6,10 @@ use crate::pg::equality::KeySet;
 use crate::pg::error::attempt;
 use crate::pg::lock::{Mode, ValueLock};
 use crate::pg::memory::Memory;
-use crate::pg::rows::{RowStore, memory_limit};
-use crate::pg::value::{Type, Value};
+use crate::pg::rows::memory_limit;
+use crate::pg::value::Value;
 use crate::pg::xact;
-use crate::things::compile::{Delta, Engine, Regroup, Thing};
+use crate::things::compile::{ChangedRows, Delta, Engine, Regroup, Thing};
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -72,19 +72,11 @@ pub fn survey(thing: &Thing, changes: &[Rc<Changes>], clock: Value, only: Option
     work.unwrap_or(Work::Whole(causes))
 }
 
-/// A source's changed rows, each with its weight.
-fn changed_rows(thing: &Thing, changes: &[Rc<Changes>], source: usize) -> Option<RowStore> {
-    bags(changes, source).next()?;
-    let types = &thing.sources[source].types;
-    let (mut rows, mut weighted) = (RowStore::new(&[types, &[Type::INT8][..]].concat()), Vec::new());
-    for bag in bags(changes, source) {
-        bag.for_each(types, |row, weight| {
-            weighted.clear();
-            weighted.extend(row.iter().copied().chain([weight.into()]));
-            rows.push(&weighted);
-        });
-    }
-    Some(rows)
+fn changed_rows(thing: &Thing, changes: &[Rc<Changes>], source: usize) -> Option<ChangedRows> {
+    let (types, count) = (&thing.sources[source].types, bags(changes, source).map(RowBag::count).sum());
+    (count > 0).then(|| {
+        ChangedRows::new(types, count, |add| bags(changes, source).for_each(|bag| bag.for_each(types, &mut *add)))
+    })
 }
 
 fn differences(
@@ -126,9 +118,9 @@ fn join_difference(
     fold: &mut impl FnMut(&[Value], i64),
 ) -> Option<()> {
     let (join, _) = delta.join.as_ref()?;
-    let rows: SmallVec<[Option<RowStore>; 3]> =
+    let rows: SmallVec<[Option<ChangedRows>; 3]> =
         (0..thing.sources.len()).map(|source| changed_rows(thing, changes, source)).collect();
-    let changed: SmallVec<[(usize, &RowStore); 3]> =
+    let changed: SmallVec<[(usize, &ChangedRows); 3]> =
         delta.sources.iter().enumerate().filter_map(|(at, &source)| Some((at, rows[source].as_ref()?))).collect();
     if changed.len() > MOST_CHANGED_TABLES {
         return None;
@@ -139,9 +131,8 @@ fn join_difference(
         let term: SmallVec<[_; 3]> =
             changed.iter().enumerate().filter(|(at, _)| set >> at & 1 == 1).map(|(_, &table)| table).collect();
         let sign = if term.len() % 2 == 1 { 1 } else { -1 };
-        join.run(clock, &term, &mut |row| {
-            let (inputs, weights) = row.split_at(types.len());
-            let weight = weights.iter().fold(sign, |product, weight| product * weight.int());
+        join.run(clock, &term, &mut |inputs, weight| {
+            let weight = sign * weight;
             if changed.len() == 1 {
                 return fold(inputs, weight);
             }
@@ -167,7 +158,7 @@ fn keys(thing: &Thing, regroup: &Regroup, changes: &[Rc<Changes>], clock: Value)
     };
     for lookup in &regroup.lookups {
         let Some(rows) = changed_rows(thing, changes, lookup.source) else { continue };
-        let mut look = || lookup.join.run(clock, &[(0, &rows)], &mut |row| add(row[0]));
+        let mut look = || lookup.join.run(clock, &[(0, &rows)], &mut |row, _| add(row[0]));
         match lookup.may_fail {
             false => look(),
             true if xact::is_parallel() => return None,

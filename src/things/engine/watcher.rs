@@ -83,8 +83,10 @@ impl Watcher {
         };
         for (at, columns) in &self.sources {
             let source = &thing.sources[*at];
-            let (old, new) = (old.map(|row| read(row, columns)), new.map(|row| read(row, columns)));
-            if let (Some(old), Some(new)) = (&old, &new)
+            let mut values: SmallVec<[Value; 12]> = smallvec::smallvec![Value::NULL; 2 * columns.len()];
+            let (before, after) = values.split_at_mut(columns.len());
+            let (old, new) = (old.map(|row| read(row, columns, before)), new.map(|row| read(row, columns, after)));
+            if let (Some(old), Some(new)) = (old, new)
                 && !source.any_column
                 && source.types.iter().zip(old.iter().zip(new)).all(|(ty, (&old, &new))| ty.surely_same(old, new))
             {
@@ -97,7 +99,7 @@ impl Watcher {
                 if !changes.accepts(thing) {
                     return;
                 }
-                for (row, weight) in [(&old, -1), (&new, 1)] {
+                for (row, weight) in [(old, -1), (new, 1)] {
                     match (row, thing.folds_at_once()) {
                         (None, _) => {}
                         (Some(row), Some(delta)) => {
@@ -116,10 +118,9 @@ impl Watcher {
 }
 
 #[inline]
-fn read(row: &impl Row, columns: &[i16]) -> SmallVec<[Value; 6]> {
-    // Asking for the last column first takes the row apart in one go.
-    columns.last().map(|&last| row.get(last));
-    columns.iter().map(|&column| row.get(column)).collect()
+fn read<'a>(row: &impl Row, columns: &[i16], values: &'a mut [Value]) -> &'a [Value] {
+    row.read(columns, values);
+    values
 }
 
 static BY_TRIGGER: Local<HashMap<Oid, Rc<Watcher>>> = Local::new();

@@ -15,6 +15,9 @@ use crate::pg::writer::TableWriter;
 use crate::pg::{Oid, xact};
 use crate::things::compile::{Meta, Store, Thing};
 
+/// Half of each page stays free, so that even a change to every row touches no index.
+const NEW_ROW_FILL: i32 = 50;
+
 /// The Things that read one of this Thing's relations.
 #[derive(Default)]
 struct Readers {
@@ -26,8 +29,9 @@ struct Readers {
 struct Numbered<'a>(&'a [i16], &'a [Value]);
 
 impl Row for Numbered<'_> {
-    fn get(&self, column: i16) -> Value {
-        self.1[self.0.binary_search(&column).expect("a column in use exists")]
+    fn read(&self, columns: &[i16], out: &mut [Value]) {
+        let value = |column| self.1[self.0.binary_search(column).expect("a column in use exists")];
+        out.iter_mut().zip(columns).for_each(|(out, column)| *out = value(column));
     }
 }
 
@@ -142,7 +146,7 @@ impl Sink for StoreWriter<'_> {
         ]));
         Some(match old {
             Some((id, _)) => self.writer.update(id, &self.row),
-            None => self.writer.insert(&self.row),
+            None => self.writer.insert_sparsely(&self.row, NEW_ROW_FILL),
         })
     }
 }

@@ -14,8 +14,8 @@ use crate::syntax::quote_ident;
 use crate::things::compile::Thing;
 use crate::things::engine::find_index_name;
 
-/// Half of each page stays free, so that even a change to every row touches no index.
-const FILL_FACTOR: u8 = 50;
+/// A page is pruned once it is this full. New rows leave it far emptier.
+const FILL_FACTOR: u8 = 90;
 
 fn create(parts: &Parts, suffix: &str, owner: Oid, statements: &str, finish: impl FnOnce(Oid)) -> Oid {
     RunAs::superuser().run(|| {

@@ -45,7 +45,7 @@ pub fn verify(call: &Call) -> Value {
     if let Some(table) =
         into.filter(|&table| differences == 0 && fits_into(&Relation::open(table, Mode::AccessShare), &thing))
     {
-        let mut cursor = Cursor::open(table, Oid::INVALID, snapshot);
+        let mut cursor = Cursor::open(table, Oid::INVALID, Mode::AccessShare, snapshot);
         cursor.scan_all();
         comparison.run("into", |add| {
             while cursor.advance() {
