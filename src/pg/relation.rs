@@ -75,7 +75,7 @@ impl Index {
                 orders: (0..form.indnkeyatts as usize)
                     .map(|at| (*index.data().rd_opfamily.add(at), *index.data().rd_indcollation.add(at)))
                     .collect(),
-                unique: form.indisunique,
+                unique: form.indisunique && form.indimmediate,
                 complete: form.indisvalid && !form.indcheckxmin && pg_sys::RelationGetIndexPredicate(index.0).is_null(),
                 btree: index.class().relam == pg_sys::BTREE_AM_OID,
                 constrains: form.indisunique || form.indisexclusion,

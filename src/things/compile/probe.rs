@@ -11,7 +11,7 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::memory::Memory;
 use crate::pg::relation::{Index, Kind, Relation};
 use crate::pg::snapshot::Snapshot;
-use crate::pg::value::Value;
+use crate::pg::value::{Type, Value};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -21,6 +21,7 @@ struct Seek {
     columns: Vec<i16>,
     /// For each leading column of the index, its comparison and the place of its value in the row.
     keys: Vec<(Comparison, usize)>,
+    finds_one: bool,
 }
 
 /// Binds one table. The row holds every table's columns, side by side.
@@ -37,7 +38,7 @@ struct Program {
     steps: Vec<Step>,
     evaluator: Evaluator,
     outputs: Range<usize>,
-    width: usize,
+    types: Vec<Type>,
 }
 
 pub struct Probe {
@@ -74,10 +75,13 @@ impl Probe {
     ) -> bool {
         let Some(program) = &self.program else { return false };
         let open = |step: &Step| {
-            step.seek.as_ref().map(|seek| Cursor::open(seek.table, seek.index, Mode::AccessShare, Snapshot::active()))
+            step.seek.as_ref().map(|seek| Partners {
+                cursor: Cursor::open(seek.table, seek.index, Mode::AccessShare, Snapshot::active()),
+                last: None,
+            })
         };
-        let mut cursors: SmallVec<[Option<Cursor>; 3]> = program.steps.iter().map(open).collect();
-        let row = smallvec::smallvec![Value::NULL; program.width];
+        let mut cursors: SmallVec<[Option<Partners>; 3]> = program.steps.iter().map(open).collect();
+        let row = smallvec::smallvec![Value::NULL; program.types.len()];
         Run { program, changed, clock, blame, each, row, memory: Memory::scratch() }.bind(
             &program.steps,
             &mut cursors,
@@ -120,7 +124,7 @@ impl Program {
         };
         let exprs: Vec<Expr> = exprs.iter().chain(&join.outputs).map(over_row).collect();
         let types: Vec<_> = tables.iter().flat_map(|table| table.types.iter().copied()).collect();
-        Some(Self { steps, evaluator: Evaluator::new(&types, &exprs), outputs, width: types.len() })
+        Some(Self { steps, evaluator: Evaluator::new(&types, &exprs), outputs, types })
     }
 }
 
@@ -152,10 +156,18 @@ impl Seek {
                 index: index.oid,
                 columns: join.tables[table].columns.clone(),
                 keys,
+                finds_one,
             })
         };
         relation.indexes().into_iter().find_map(fit)
     }
+}
+
+struct Partners {
+    cursor: Cursor,
+    /// For a unique index, the last values sought, and whether the cursor is on their row. An update's
+    /// old and new row mostly have the same partner.
+    last: Option<(Vec<u8>, bool)>,
 }
 
 struct Run<'a> {
@@ -169,7 +181,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn bind(&mut self, steps: &[Step], cursors: &mut [Option<Cursor>], weight: i64) {
+    fn bind(&mut self, steps: &[Step], cursors: &mut [Option<Partners>], weight: i64) {
         let (Some((step, steps)), Some((cursor, cursors))) = (steps.split_first(), cursors.split_first_mut()) else {
             let Self { program, row, clock, blame, each, .. } = self;
             return self.memory.turn(|| {
@@ -183,7 +195,7 @@ impl Run<'_> {
                 each(&amend(outputs, blame), weight);
             });
         };
-        let (Some(seek), Some(cursor)) = (&step.seek, cursor) else {
+        let (Some(seek), Some(Partners { cursor, last })) = (&step.seek, cursor) else {
             for row in self.changed.iter().filter(|(table, _)| *table == step.table).flat_map(|(_, rows)| rows.few()) {
                 let (own_weight, values) = row.split_last().expect("a changed row has a weight");
                 self.row[step.first_place..][..values.len()].copy_from_slice(values);
@@ -199,11 +211,25 @@ impl Run<'_> {
         let Some(conditions) = seek.keys.iter().enumerate().map(condition).collect::<Option<SmallVec<[_; 2]>>>() else {
             return;
         };
-        cursor.seek(&conditions, false);
-        while cursor.advance_to(&seek.columns, &mut self.row[step.first_place..]) {
-            if self.passes(step) {
-                self.bind(steps, cursors, weight);
+        if !seek.finds_one {
+            cursor.seek(&conditions, false);
+            while cursor.advance_to(&seek.columns, &mut self.row[step.first_place..]) {
+                if self.passes(step) {
+                    self.bind(steps, cursors, weight);
+                }
             }
+            return;
+        }
+        let mut sought = Vec::new();
+        self.memory.turn(|| {
+            seek.keys.iter().for_each(|&(_, place)| self.program.types[place].put(&mut sought, self.row[place]))
+        });
+        if last.as_ref().is_none_or(|(last, _)| *last != sought) {
+            cursor.seek(&conditions, false);
+            *last = Some((sought, cursor.advance_to(&seek.columns, &mut self.row[step.first_place..])));
+        }
+        if last.as_ref().is_some_and(|&(_, found)| found) && self.passes(step) {
+            self.bind(steps, cursors, weight);
         }
     }
 
