@@ -20,6 +20,7 @@ mod chains;
 mod clock;
 mod crash;
 mod ddl;
+mod docs;
 mod inspect;
 mod into;
 mod lifecycle;
