@@ -4,9 +4,13 @@ pub mod aggregate;
 mod api;
 mod capture;
 mod catalog;
+mod cells;
+mod packed;
 mod pg;
+mod resident;
 pub mod syntax;
 mod things;
+mod worker;
 
 use pg::error::{Code, Error, guard};
 
@@ -27,7 +31,10 @@ extern "C-unwind" fn _PG_init() {
         pg::inval::init();
         pg::shared::init();
         pg::catalog::register_label_provider();
+        catalog::init();
+        resident::init();
         things::define_settings();
+        worker::init();
         api::install();
     });
 }

@@ -4,7 +4,7 @@ use crate::pg::equality::combine_hashes;
 use crate::pg::fdw;
 use crate::pg::function::{Call, NOTHING};
 use crate::pg::value::Value;
-use crate::{sql_functions, things};
+use crate::{cells, sql_functions, things};
 
 sql_functions! {
     asql_run => super::run::run,
@@ -17,6 +17,8 @@ sql_functions! {
     asql_thing_costs => things::explain,
     asql_thing_status => things::status,
     asql_thing_size => things::count_rows,
+    asql_cells_status => cells::status,
+    asql_cells_tally => cells::tally,
 }
 
 fn capture(call: &Call) -> Value {

@@ -4,8 +4,8 @@ use super::statements;
 use crate::catalog::registry;
 use crate::pg::hooks::{self, Hooks, Tag, Translation, Utility};
 use crate::pg::snapshot::Snapshot;
-use crate::pg::{Oid, redirect, xact};
-use crate::things;
+use crate::pg::{Oid, process, redirect, xact};
+use crate::{resident, things};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 static SYNTAX: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -44,5 +44,9 @@ pub fn install() {
         redirect::install(|| SYNTAX.get());
     }
     hooks::install::<Asql>();
-    xact::on_event(things::on_transaction_event);
+    xact::on_event(|event| {
+        things::on_transaction_event(event);
+        resident::on_transaction_event(event);
+    });
+    process::on_database_drop(resident::forget_database);
 }

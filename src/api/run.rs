@@ -34,7 +34,7 @@ pub fn run(call: &Call) -> Value {
             Kind::Command => _ = amend(|| statements::command(&text[span.clone()]), locate),
             Kind::Report => {
                 let report = amend(|| statements::report(&text[span.clone()]), locate);
-                amend(|| spi::jsonb_rows(&report.sql, emit), |error| locate((report.locate)(error)));
+                amend(|| spi::jsonb_rows(&report.sql, emit), |error| locate((report.locate)(error.without_source())));
             }
         }
     }

@@ -68,6 +68,17 @@ impl GroupTable {
         !self.spills.is_empty()
     }
 
+    pub fn clear(&mut self) {
+        self.spills.clear();
+        self.forget_memory();
+    }
+
+    fn forget_memory(&mut self) {
+        self.tallies.clear();
+        self.states.clear();
+        (self.bytes, self.next_look) = (0, 0);
+    }
+
     /// At least the number of groups.
     pub fn count(&self) -> usize {
         self.tallies.len() + self.spills.iter().map(RowStore::count).sum::<usize>()
@@ -105,6 +116,10 @@ impl Folder {
     /// Whether two keys can be of one group only by having the same image.
     pub fn has_one_image_per_group(&self) -> bool {
         self.grouping.len() == self.key_types.len() && self.grouping.iter().all(Equality::is_bytewise)
+    }
+
+    pub fn has_extremes(&self) -> bool {
+        self.measures.iter().any(|measure| measure.order().is_some())
     }
 
     pub fn hash(&self, keys: impl IntoIterator<Item = Value>) -> i64 {
@@ -182,9 +197,7 @@ impl Folder {
             let mut spill = table.spills.pop().unwrap_or_else(|| RowStore::spill_file(&RECORD));
             self.records(table, |record| spill.push(record));
             table.spills.push(spill);
-            table.tallies.clear();
-            table.states.clear();
-            table.bytes = 0;
+            table.forget_memory();
         }
         table.next_look = table.bytes;
     }

@@ -1,13 +1,15 @@
 //! Bringing the differences of one group together, whatever images its key had and wherever they lie.
 
 use super::fold::{RECORD, Tally};
-use super::{Causes, Folder, GroupTable, Image, State};
+use super::{Causes, Folder, GroupTable, Image, Measure, State};
+use crate::aggregate::codec;
 use crate::pg::HashMap;
 use crate::pg::memory::Memory;
 use crate::pg::rows::{Sorter, memory_limit};
 use crate::pg::value::{Type, Value, take_row};
 use smallvec::SmallVec;
 
+#[derive(Clone)]
 pub struct Group {
     pub keys: SmallVec<[Value; 2]>,
     pub rows: i64,
@@ -77,9 +79,18 @@ pub enum Gathered {
     InMemory(Vec<Group>),
     /// Records in the order of their hash.
     Sorted(Sorter),
+    /// Those records end to end.
+    Packed(Vec<u8>),
 }
 
 impl Folder {
+    /// For a folder with one key.
+    #[inline]
+    pub fn empty_group(&self, key: Value) -> Group {
+        let states = self.measures.iter().map(Measure::empty).collect();
+        Group { keys: smallvec::smallvec![key], rows: 0, causes: Causes::default(), states, images: Vec::new() }
+    }
+
     /// With `only`, just the differences whose keys have that image.
     pub fn gather(&self, tables: &[&GroupTable], only: Option<&[u8]>) -> Gathered {
         if tables.iter().any(|table| table.has_spilled()) {
@@ -116,28 +127,58 @@ impl Folder {
 }
 
 impl Gathered {
+    /// `None` if that would take more than `most` bytes.
+    pub fn without_files(self, most: usize) -> Option<Self> {
+        let Self::Sorted(mut sorter) = self else { return Some(self) };
+        let (mut packed, mut record) = (Vec::new(), Vec::new());
+        while packed.len() <= most && sorter.next(&mut record) {
+            codec::put_int(&mut packed, record[0].int().into());
+            codec::put_bytes(&mut packed, Type::BYTEA.image(&record[1]));
+        }
+        (packed.len() <= most).then_some(Self::Packed(packed))
+    }
+
     /// Each group comes once, in a batch that fits the memory limit.
     pub fn for_each_batch(self, folder: &Folder, mut each: impl FnMut(Vec<Group>)) {
-        let mut sorter = match self {
-            Self::InMemory(groups) => return each(groups),
-            Self::Sorted(sorter) => sorter,
-        };
-        let (mut record, mut states, mut memory) = (Vec::new(), Vec::new(), Memory::scratch());
-        let mut more = sorter.next(&mut record);
-        while more {
-            memory.turn(|| {
-                let mut merger = Merger { folder, groups: Vec::new(), by_hash: Some(HashMap::default()) };
-                let (mut room, mut last_hash) = (memory_limit() as isize / 2, 0);
-                while more && (room > 0 || record[0].int() == last_hash) {
-                    let bytes = Type::BYTEA.image(&record[1]);
-                    let (image, tally) = folder.read_record(bytes, &mut states).expect("a spilled record is whole");
-                    merger.add(image, tally, &states);
-                    room -= (size_of::<Group>() + 2 * bytes.len() + size_of_val(&states[..])) as isize;
-                    last_hash = record[0].int();
-                    more = sorter.next(&mut record);
-                }
-                each(merger.finish());
-            });
+        match self {
+            Self::InMemory(groups) => each(groups),
+            Self::Sorted(mut sorter) => {
+                let mut record = Vec::new();
+                batches(folder, each, |bytes| {
+                    sorter.next(&mut record).then(|| {
+                        bytes.extend_from_slice(Type::BYTEA.image(&record[1]));
+                        record[0].int()
+                    })
+                });
+            }
+            Self::Packed(packed) => {
+                let mut rest = &packed[..];
+                batches(folder, each, |bytes| {
+                    let hash = codec::take_int_as(&mut rest)?;
+                    bytes.extend_from_slice(codec::take_bytes(&mut rest)?);
+                    Some(hash)
+                });
+            }
         }
+    }
+}
+
+/// `next` appends a record's bytes and gives its hash.
+fn batches(folder: &Folder, mut each: impl FnMut(Vec<Group>), mut next: impl FnMut(&mut Vec<u8>) -> Option<i64>) {
+    let (mut bytes, mut states, mut memory) = (Vec::new(), Vec::new(), Memory::scratch());
+    let mut ahead = next(&mut bytes);
+    while ahead.is_some() {
+        memory.turn(|| {
+            let mut merger = Merger { folder, groups: Vec::new(), by_hash: Some(HashMap::default()) };
+            let (mut room, mut last) = (memory_limit() as isize / 2, None);
+            while ahead.is_some() && (room > 0 || ahead == last) {
+                let (image, tally) = folder.read_record(&bytes, &mut states).expect("a spilled record is whole");
+                merger.add(image, tally, &states);
+                room -= (size_of::<Group>() + 2 * bytes.len() + size_of_val(&states[..])) as isize;
+                bytes.clear();
+                last = std::mem::replace(&mut ahead, next(&mut bytes));
+            }
+            each(merger.finish());
+        });
     }
 }

@@ -69,9 +69,9 @@ impl Measure {
         self.empty.clone()
     }
 
-    /// Whether taking a row away can leave its value unknown.
-    pub fn is_extreme(&self) -> bool {
-        matches!(self.empty, State::Extreme(_))
+    /// How a minimum or maximum compares. Only those can be left unknown when a row is taken away.
+    pub fn order(&self) -> Option<&Equality> {
+        if let Function::Least(order) | Function::Greatest(order) = &self.function { Some(order) } else { None }
     }
 
     fn better(&self) -> impl FnMut(&[u8], &[u8]) -> Ordering + '_ {

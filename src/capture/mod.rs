@@ -6,6 +6,7 @@ mod fold;
 mod gather;
 mod layers;
 mod measure;
+mod totals;
 
 pub use bag::RowBag;
 pub use cause::{Causes, Operation};
@@ -13,6 +14,7 @@ pub use fold::{Folder, GroupTable, Recipe};
 pub use gather::{Gathered, Group};
 pub use layers::Layers;
 pub use measure::{Measure, State};
+pub use totals::Totals;
 
 /// Values as bytes. Equal bytes mean equal values, though not always the reverse.
 type Image = smallvec::SmallVec<[u8; 16]>;

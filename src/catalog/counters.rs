@@ -4,10 +4,43 @@
 //! which counting goes on after a restart: `nextval` would change the writer's `lastval()`.
 
 use crate::pg::role::RunAs;
-use crate::pg::shared::{Counters, with_counters};
-use crate::pg::{Oid, catalog};
+use crate::pg::shared::{Locked, Shared};
+use crate::pg::{Oid, catalog, xact};
 
 const AHEAD: i64 = 1024;
+const BUCKETS: usize = 2048;
+
+#[derive(Clone, Copy, Default)]
+pub struct Counters {
+    /// 0 until it has been taken up from its sequence.
+    pub version: i64,
+    pub recomputes: i64,
+    pub full_recomputes: i64,
+}
+
+/// By database and relation. When it is full, its oldest entry gives way.
+struct Bucket([((u32, u32), Counters); 8]);
+
+crate::plain_data!(Bucket);
+
+static TABLE: Shared<Locked<Bucket>> = Shared::new(c"asql counters", || BUCKETS);
+
+pub fn init() {
+    TABLE.request();
+}
+
+fn with_counters<T>(thing: Oid, work: impl FnOnce(&mut Counters) -> T) -> T {
+    let key = (xact::database().to_u32(), thing.to_u32());
+    let hash = (u64::from(key.0) << 32 | u64::from(key.1)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+    let mut locked = TABLE.get()[hash as usize % BUCKETS].write();
+    let Bucket(bucket) = &mut *locked;
+    let at = bucket.iter().position(|entry| entry.0 == key).unwrap_or_else(|| {
+        bucket.rotate_right(1);
+        bucket[0] = (key, Counters::default());
+        0
+    });
+    work(&mut bucket[at].1)
+}
 
 pub fn counters(thing: Oid, sequence: Oid) -> Counters {
     let mut counters = with_counters(thing, |counters| *counters);

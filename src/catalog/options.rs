@@ -2,7 +2,7 @@
 
 use crate::pg::role::RunAs;
 use crate::pg::{Oid, catalog, settings};
-use crate::syntax::quote_ident;
+use crate::syntax::{CreateThing, Kind, quote_ident};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::CStr;
@@ -35,22 +35,34 @@ pub struct Options {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub every: Option<String>,
     pub has_reads: bool,
+    is_set: bool,
     settings: BTreeMap<String, String>,
 }
 
 impl Options {
     /// With the settings now in force.
-    pub fn new(partition_by: Option<String>, every: Option<String>, has_reads: bool) -> Self {
+    pub fn new(statement: &CreateThing, every: Option<String>) -> Self {
         let mut settings: BTreeMap<_, _> =
             PINNED.iter().map(|name| (name.to_string_lossy().into_owned(), settings::get(name))).collect();
         // Named last, a writer's temporary tables cannot stand in for the owner's.
         let schemas = settings::search_path().into_iter().map(|schema| quote_ident(&schema)).chain(["pg_temp".into()]);
         settings.insert("search_path".into(), schemas.collect::<Vec<_>>().join(", "));
-        Self { partition_by, every, has_reads, settings }
+        let partition_by = statement.partition_by.as_ref().map(|column| column.text.clone());
+        Self {
+            partition_by,
+            every,
+            has_reads: !statement.reads.is_empty(),
+            is_set: statement.kind == Kind::Set,
+            settings,
+        }
     }
 
     pub fn of(view: Oid) -> Option<Self> {
         serde_json::from_str(&catalog::label(view)?).ok()
+    }
+
+    pub fn kind(&self) -> Kind {
+        if self.is_set { Kind::Set } else { Kind::Thing }
     }
 
     pub fn to_json(&self) -> String {

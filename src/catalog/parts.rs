@@ -4,7 +4,7 @@
 
 use crate::pg::value::stable_hash;
 use crate::pg::{Oid, catalog};
-use crate::syntax::quote_ident;
+use crate::syntax::{Kind, quote_ident};
 
 pub const STORE_SCHEMA: &str = "asql_store";
 const NAME_PREFIX_BYTES: usize = 32;
@@ -15,9 +15,16 @@ pub enum Face {
     /// The relation with its name: a foreign table, or a table when `INTO` names the Thing itself.
     Thing,
     Into,
+    /// The foreign table of a set.
+    Cells,
 }
 
 impl Face {
+    /// The relation with the name.
+    pub fn of(kind: Kind) -> Self {
+        if kind == Kind::Set { Self::Cells } else { Self::Thing }
+    }
+
     pub fn is_in(self, label: &str) -> bool {
         label.split_once(' ').is_some_and(|(word, _)| word == self.word())
     }
@@ -26,6 +33,7 @@ impl Face {
         match self {
             Self::Thing => "thing",
             Self::Into => "into",
+            Self::Cells => "cells",
         }
     }
 }
@@ -52,7 +60,7 @@ impl Parts {
     pub fn behind(relation: Oid) -> Option<(Face, Oid)> {
         let label = catalog::label(relation)?;
         let (_, id) = label.split_once(' ')?;
-        let face = [Face::Thing, Face::Into].into_iter().find(|face| face.is_in(&label))?;
+        let face = [Face::Thing, Face::Into, Face::Cells].into_iter().find(|face| face.is_in(&label))?;
         let view = Self(id.into()).view()?;
         (catalog::relation_owner(view) == catalog::relation_owner(relation)).then_some((face, view))
     }

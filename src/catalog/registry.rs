@@ -11,6 +11,7 @@ use crate::pg::snapshot::{Pinned, Writer};
 use crate::pg::value::Value;
 use crate::pg::writer::TableWriter;
 use crate::pg::{HashMap, Oid, catalog, xact};
+use crate::resident;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +26,7 @@ pub struct Links {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Entry {
     pub links: Links,
+    pub is_set: bool,
     /// Of the definition that the stored rows come from.
     pub fingerprint: i64,
     pub sources: Vec<Oid>,
@@ -42,12 +44,14 @@ pub struct Entry {
 
 impl Entry {
     fn read(row: &[Value]) -> Option<Self> {
-        let [view, thing, into, fingerprint, sources, tables, watched, uses_code, stale, clock, expires] = *row else {
+        let [view, thing, into, is_set, fingerprint, sources, tables, watched, uses_code, stale, clock, expires] = *row
+        else {
             return None;
         };
         let oids = |array: Value| array.elements().into_iter().map(Value::oid).collect();
         Some(Self {
             links: Links { view: view.oid(), thing: thing.oid(), into: into.present().map(Value::oid) },
+            is_set: is_set.is_true(),
             fingerprint: fingerprint.int(),
             sources: oids(sources),
             tables: oids(tables),
@@ -61,10 +65,11 @@ impl Entry {
 
     pub fn save(&self) {
         let Links { view, thing, into } = self.links;
-        let row: [Value; 11] = [
+        let row: [Value; 12] = [
             view.into(),
             thing.into(),
             into.into(),
+            self.is_set.into(),
             self.fingerprint.into(),
             self.sources[..].into(),
             self.tables[..].into(),
@@ -79,6 +84,9 @@ impl Entry {
 
     pub fn remove(&self) {
         write(self.links.view, None);
+        if self.is_set {
+            resident::forget_at_commit(self.links.view);
+        }
     }
 }
 

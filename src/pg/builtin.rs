@@ -80,11 +80,15 @@ pub fn start_of_day(time: Timestamp) -> Timestamp {
     call2(pg_sys::F_DATE_TRUNC_TEXT_TIMESTAMPTZ, "day".into(), time.into()).int()
 }
 
+pub fn jsonb(text: &str) -> Value {
+    Type::input(pg_sys::JSONBOID, text)
+}
+
 /// A row as a JSON object.
 pub(super) fn row_as_jsonb(record: Value) -> Value {
     // SAFETY: `row_to_json` gets a composite value.
     let json = Value::of(unsafe {
         pg_sys::OidFunctionCall1Coll(Oid::from_u32(pg_sys::F_ROW_TO_JSON_RECORD), Oid::INVALID, record.datum())
     });
-    Type::input(pg_sys::JSONBOID, &json.text())
+    jsonb(&json.text())
 }

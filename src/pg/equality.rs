@@ -63,7 +63,7 @@ impl Equality {
                 || (*cache).typtype as u8 == pg_sys::TYPTYPE_ENUM
                 || is_text && ty.collation != Oid::INVALID && pg_sys::get_collation_isdeterministic(ty.collation);
             let bounded = (1..=LONGEST_ORDERED_TEXT as i16).contains(&ty.length)
-                || declared && (0..=LONGEST_ORDERED_TEXT).contains(&typmod)
+                || declared && (0..=LONGEST_ORDERED_TEXT).contains(&(typmod - pg_sys::VARHDRSZ as i32))
                 || base == pg_sys::NUMERICOID && typmod >= 0;
             Self { ty, base, bytewise, bounded, cache }
         }
@@ -93,6 +93,12 @@ impl Equality {
 
     pub fn is_hashable(&self) -> bool {
         self.entry().hash_proc != Oid::INVALID
+    }
+
+    /// Whether its values can be compared without reading a catalog.
+    pub fn is_self_contained(&self) -> bool {
+        let entry = self.entry();
+        entry.typtype as u8 == pg_sys::TYPTYPE_BASE && entry.typsubscript.to_u32() != pg_sys::F_ARRAY_SUBSCRIPT_HANDLER
     }
 
     /// Whether a B-tree can hold every value.
@@ -172,7 +178,7 @@ impl KeySet {
     }
 
     pub fn position(&self, key: Value) -> Option<usize> {
-        let alike = self.by_hash.get(&self.equality.hash(key))?;
+        let alike = Some(&self.by_hash).filter(|all| !all.is_empty())?.get(&self.equality.hash(key))?;
         alike.iter().copied().find(|&at| self.equality.equal(self.keys[at], key))
     }
 

@@ -6,7 +6,7 @@
 
 use super::ports::bare;
 use super::text::{from_server_bytes, to_server};
-use crate::syntax::{ErrorKind, SyntaxError};
+use crate::syntax::{ErrorKind, Spliced, SyntaxError};
 use pgrx::pg_sys::{self, panic::CaughtError};
 use std::any::Any;
 use std::cell::Cell;
@@ -138,9 +138,11 @@ impl Error {
         self
     }
 
-    /// Keeps the position that the error already has.
-    pub fn or_at(self, text: &str, offset: usize) -> Self {
-        if self.0.position > 0 { self } else { self.at(text, offset) }
+    /// Turns a position in generated SQL into one in the statement that it was made from.
+    pub fn traced(self, sql: &Spliced, statement: &str) -> Self {
+        let offset =
+            sql.text.char_indices().nth((self.0.position - 1).max(0) as usize).map_or(sql.text.len(), |(at, _)| at);
+        self.at(statement, sql.origin(offset))
     }
 
     /// For an error in a piece of text that has `characters` before it.
@@ -166,6 +168,13 @@ impl Error {
         (fields.position, fields.internal_position) = (0, 0);
         (fields.internalquery, fields.context) = (None, None);
         self
+    }
+
+    /// Replaces words in the message and the hint.
+    pub fn reworded(self, from: &str, to: &str) -> Self {
+        let (message, hint) =
+            (self.message().replace(from, to), self.0.hint.is_some().then(|| decode(&self.0.hint).replace(from, to)));
+        hint.into_iter().fold(self.with_message(message), Self::with_hint)
     }
 
     pub fn message(&self) -> String {
@@ -269,7 +278,7 @@ unsafe extern "C-unwind" fn hear(heard: *mut c_void) {
 
 /// Nothing has been rolled back: raise the error again, or abort a subtransaction.
 #[inline]
-fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
+pub(super) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
     let heard = Heard::new(None);
     // SAFETY: the entry is taken off the stack before this frame ends, whichever way `work` does.
     let outcome = unsafe {
@@ -308,6 +317,18 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
         outcome
     };
     outcome.map_err(|error| if error.is_about_data() { error } else { error.raise() })
+}
+
+/// For after a commit, when an error would bring the server down. It is logged, and false returned.
+/// `work` must hold nothing that only an abort would release.
+pub fn survive(work: impl FnOnce()) -> bool {
+    // SAFETY: an error resets the count, which the commit relies on.
+    unsafe {
+        let holds = pg_sys::InterruptHoldoffCount;
+        let outcome = catch(work);
+        pg_sys::InterruptHoldoffCount = holds;
+        outcome.map_err(Error::log).is_ok()
+    }
 }
 
 /// The body of every function that PostgreSQL calls. The calling frame must own nothing.

@@ -11,6 +11,7 @@ use std::ptr::null_mut;
 
 enum Step {
     Input(usize),
+    IsPresent(usize),
     Program(*mut pg_sys::ExprState),
 }
 
@@ -39,11 +40,10 @@ impl Evaluator {
     pub fn new(inputs: &[Type], exprs: &[Expr]) -> Self {
         // SAFETY: the expressions have no subqueries or aggregates, which would need a plan.
         unsafe {
-            let step = |expr: &Expr| match expr.as_column() {
-                Some(column) => Step::Input(column.column as usize - 1),
-                None => {
-                    Step::Program(pg_sys::ExecInitExpr(pg_sys::expression_planner(expr.copy().0.cast()), null_mut()))
-                }
+            let step = |expr: &Expr| match (expr.as_column(), expr.as_presence_test().and_then(Expr::as_column)) {
+                (Some(column), _) => Step::Input(column.column as usize - 1),
+                (_, Some(column)) => Step::IsPresent(column.column as usize - 1),
+                _ => Step::Program(pg_sys::ExecInitExpr(pg_sys::expression_planner(expr.copy().0.cast()), null_mut())),
             };
             let steps: Vec<_> = exprs.iter().map(step).collect();
             let context = pg_sys::CreateStandaloneExprContext();
@@ -88,6 +88,7 @@ impl Evaluation<'_> {
     pub fn get(&self, expr: usize) -> Value {
         match self.evaluator.steps[expr] {
             Step::Input(at) => self.input[at],
+            Step::IsPresent(at) => (!self.input[at].null).into(),
             // SAFETY: the program was compiled for the context, whose slot holds the input.
             Step::Program(program) => unsafe {
                 let mut null = false;

@@ -159,6 +159,31 @@ impl Expr {
         if let Kind::Column(column) = self.without_relabel().kind() { Some(column) } else { None }
     }
 
+    /// The argument of `IS TRUE`, with true, or of `IS NOT TRUE`, with false.
+    pub fn as_truth_test(self) -> Option<(Self, bool)> {
+        // SAFETY: the type goes with the tag.
+        let test = unsafe { self.cast::<pg_sys::BooleanTest>(NodeTag::T_BooleanTest) }?;
+        let (yes, no) = (pg_sys::BoolTestType::IS_TRUE, pg_sys::BoolTestType::IS_NOT_TRUE);
+        [yes, no].contains(&test.booltesttype).then_some((Self::of(test.arg), test.booltesttype == yes))
+    }
+
+    /// The argument of `IS NOT NULL`, unless that tests a row's fields.
+    pub(super) fn as_presence_test(self) -> Option<Self> {
+        // SAFETY: the type goes with the tag.
+        let test = unsafe { self.cast::<pg_sys::NullTest>(NodeTag::T_NullTest) }?;
+        (test.nulltesttype == pg_sys::NullTestType::IS_NOT_NULL && !test.argisrow).then_some(Self::of(test.arg))
+    }
+
+    /// As SQL, where all its columns are of this table.
+    pub fn sql_over(self, table: Oid) -> String {
+        let expr = self.map_columns(|column, ty| Self::column(0, column.column, ty));
+        // SAFETY: the context describes the one relation that the columns now refer to.
+        unsafe {
+            let context = pg_sys::deparse_context_for(pg_sys::get_rel_name(table), table);
+            super::text::from_server(pg_sys::deparse_expression(expr.0, context, false, false))
+        }
+    }
+
     pub fn without_relabel(self) -> Self {
         // SAFETY: the type goes with the tag.
         match unsafe { self.cast::<pg_sys::RelabelType>(NodeTag::T_RelabelType) } {

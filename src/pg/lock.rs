@@ -91,6 +91,14 @@ impl ValueLock {
         unsafe { pg_sys::LockAcquire(&self.tag(), self.mode as i32, false, false) };
     }
 
+    pub fn try_acquire(&self) -> bool {
+        // SAFETY: only reads the tag.
+        unsafe {
+            pg_sys::LockAcquire(&self.tag(), self.mode as i32, false, true)
+                != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+        }
+    }
+
     pub fn release(&self) {
         // SAFETY: only reads the tag.
         unsafe { pg_sys::LockRelease(&self.tag(), self.mode as i32, false) };

@@ -82,6 +82,12 @@ impl Memory {
         Self { context: unsafe { pg_sys::CurrentMemoryContext }, kind: Kind::Borrowed }
     }
 
+    /// The context that lasts until the transaction has ended.
+    pub fn transaction() -> Self {
+        // SAFETY: only a pointer is read.
+        Self { context: unsafe { pg_sys::TopTransactionContext }, kind: Kind::Borrowed }
+    }
+
     /// Another handle, through which the context can be entered but not freed.
     pub fn alias(&self) -> Self {
         Self { context: self.context, kind: Kind::Borrowed }

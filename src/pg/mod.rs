@@ -6,6 +6,7 @@
 //! [`error::guard`].
 
 pub mod acl;
+pub mod arena;
 pub mod builtin;
 pub mod catalog;
 pub mod cursor;
@@ -24,6 +25,7 @@ pub mod memory;
 pub mod parse;
 pub mod plan;
 mod ports;
+pub mod process;
 pub mod query;
 pub mod redirect;
 pub mod relation;

@@ -63,13 +63,13 @@ impl Plan {
     }
 
     /// Runs under the active snapshot. `blame` sees the query's errors, but not those of `each`. What
-    /// `each` allocates is freed after each row.
+    /// `each` allocates is freed after each row, and it says whether to go on.
     pub fn run(
         &self,
         params: &[(Type, Value)],
         inputs: &[(usize, &RowStore)],
         blame: &dyn Fn(Error) -> Error,
-        each: &mut dyn FnMut(&[Value]),
+        each: &mut dyn FnMut(&[Value]) -> bool,
     ) {
         let (mut row, mut memory) = (Vec::new(), Memory::scratch());
         let setup = Memory::scratch();
@@ -103,7 +103,9 @@ impl Plan {
                     break;
                 }
                 slot::read(slot, &mut row);
-                memory.turn(|| each(&row));
+                if !memory.turn(|| each(&row)) {
+                    break;
+                }
             }
             pg_sys::standard_ExecutorFinish(query);
             pg_sys::standard_ExecutorEnd(query);

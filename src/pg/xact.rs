@@ -4,7 +4,7 @@ use super::builtin::Timestamp;
 use super::error::guard;
 use super::ports::bare;
 use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 
 macro_rules! facts {
     ($($(#[$doc:meta])* $name:ident -> $ty:ty = $fact:expr;)*) => {$(
@@ -48,18 +48,23 @@ pub fn end_command() {
     next_command();
 }
 
-pub fn refuse_if_read_only(statement: &CStr) {
+pub fn refuse_if_read_only(statement: &str) {
+    let statement = super::text::to_server(statement);
     // SAFETY: both take a terminated string.
     unsafe {
-        pg_sys::PreventCommandIfReadOnly(statement.as_ptr());
-        pg_sys::PreventCommandIfParallelMode(statement.as_ptr());
+        pg_sys::PreventCommandIfReadOnly(statement);
+        pg_sys::PreventCommandIfParallelMode(statement);
     }
 }
 
 #[derive(Clone, Copy)]
 pub enum Event {
-    /// Before a commit or a prepare. The handler may still write, and fail.
+    /// The handler may still write, and fail.
     Committing,
+    Preparing,
+    /// The commit is visible, and its locks are still held. The handler must not fail.
+    Committed,
+    /// In any other way.
     Ended,
     /// The subtransaction at this depth ended. The handler must not fail.
     Released(i32),
@@ -74,7 +79,9 @@ pub fn on_event(handler: fn(Event)) {
     }
     unsafe extern "C-unwind" fn top(event: XactEvent::Type, handler: *mut c_void) {
         let event = match event {
-            XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => Event::Committing,
+            XactEvent::XACT_EVENT_PRE_COMMIT => Event::Committing,
+            XactEvent::XACT_EVENT_PRE_PREPARE => Event::Preparing,
+            XactEvent::XACT_EVENT_COMMIT => Event::Committed,
             XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => return,
             _ => Event::Ended,
         };

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::quote::quote_ident_if_needed;
+use super::spliced::Spliced;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Statement {
@@ -10,11 +11,36 @@ pub enum Statement {
     Report(Report),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Thing,
+    /// Of cells.
+    Set,
+}
+
+impl Kind {
+    /// For messages.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Thing => "thing",
+            Self::Set => "set",
+        }
+    }
+
+    /// As statements spell it.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Thing => "THING",
+            Self::Set => "CELLS",
+        }
+    }
+}
+
 /// A statement that returns no rows.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
-    CreateThing(Box<CreateThing>),
-    DropThing { names: Vec<Name>, if_exists: bool, cascade: bool },
+    Create(Box<CreateThing>),
+    Drop { kind: Kind, names: Vec<Name>, if_exists: bool, cascade: bool },
     RefreshThing(Name),
 }
 
@@ -23,8 +49,19 @@ pub enum Command {
 pub enum Report {
     ShowThings,
     ShowThing { name: Name, keys: Option<Vec<Fragment>> },
-    VerifyThing(Name),
     ExplainThing(Name),
+    ShowSets,
+    ShowSet { name: Name, filter: Filter },
+    Verify(Kind, Name),
+}
+
+/// What follows `SHOW CELLS name`.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Filter {
+    None,
+    Where(Fragment),
+    Key(Fragment),
+    Acts,
 }
 
 /// What a `CREATE` does when its name is taken.
@@ -37,6 +74,7 @@ pub enum IfExists {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct CreateThing {
+    pub kind: Kind,
     pub name: Name,
     pub if_exists: IfExists,
     pub key: Ident,
@@ -47,7 +85,7 @@ pub struct CreateThing {
     pub time_zone: Option<Fragment>,
     /// One string literal, not decoded.
     pub every: Option<Fragment>,
-    pub query: Fragment,
+    pub query: Spliced,
 }
 
 /// An identifier as the catalog spells it: case-folded or unquoted, and cut to 63 bytes.

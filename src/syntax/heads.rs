@@ -4,7 +4,7 @@ use super::ast::{Command, Report};
 use super::cursor::Cursor;
 use super::error::Parsed;
 use super::lexer::Token;
-use super::things;
+use super::{cells, things};
 
 pub(super) struct Head {
     /// At least four bytes long with their spaces, which `blank` relies on.
@@ -27,6 +27,11 @@ const HEADS: &[Head] = &[
     report(&["show", "thing"], things::show),
     report(&["verify", "thing"], things::verify),
     report(&["explain", "thing"], things::explain),
+    command(&["create", "cells"], cells::create),
+    command(&["create", "or", "replace", "cells"], cells::replace),
+    command(&["drop", "cells"], cells::drop),
+    report(&["show", "cells"], cells::show),
+    report(&["verify", "cells"], cells::verify),
 ];
 
 const fn command(words: &'static [&str], body: fn(&mut Cursor) -> Parsed<Command>) -> Head {

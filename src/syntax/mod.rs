@@ -4,6 +4,7 @@
 //! as [`Fragment`]s, for PostgreSQL's parser to read.
 
 mod ast;
+mod cells;
 mod cursor;
 mod error;
 mod find;
@@ -14,15 +15,17 @@ mod outline;
 mod parse;
 mod quote;
 mod search;
+mod spliced;
 #[cfg(test)]
 mod tests;
 mod thing_query;
 mod things;
 
-pub use ast::{Command, CreateThing, Fragment, Ident, IfExists, Name, Report, Statement};
+pub use ast::{Command, CreateThing, Filter, Fragment, Ident, IfExists, Kind, Name, Report, Statement};
 pub use error::{ErrorKind, SyntaxError};
 pub use find::{Found, blank, find};
 pub use lexer::Lexing;
 pub use parse::parse;
 pub use quote::{quote_ident, quote_literal};
 pub use search::{keyword_offset, words};
+pub use spliced::Spliced;

@@ -18,7 +18,7 @@ fn found(text: &str) -> Vec<&str> {
 
 fn created(text: &str) -> CreateThing {
     match parse(text, STANDARD) {
-        Ok(Statement::Command(Command::CreateThing(thing))) => *thing,
+        Ok(Statement::Command(Command::Create(thing))) => *thing,
         other => panic!("{text}: {other:?}"),
     }
 }
@@ -144,7 +144,7 @@ fn clauses_come_in_any_order() {
     assert_eq!(thing.time_zone.unwrap().text, "U&'UT!0043' UESCAPE '!'");
     assert_eq!(thing.every.unwrap().text, "'1 h'");
     assert_eq!(thing.query.text, "select 1");
-    assert_eq!(Some(thing.query.offset), text.find("select"));
+    assert_eq!(Some(thing.query.origin(0)), text.find("select"));
 }
 
 #[test]
@@ -176,7 +176,7 @@ fn drop_takes_a_list_and_options() {
     for (text, expected) in
         [("DROP THING IF EXISTS a, b CASCADE", (2, true, true)), ("DROP THING a RESTRICT", (1, false, false))]
     {
-        let Ok(Statement::Command(Command::DropThing { names, if_exists, cascade })) = parse(text, STANDARD) else {
+        let Ok(Statement::Command(Command::Drop { names, if_exists, cascade, .. })) = parse(text, STANDARD) else {
             panic!("{text}");
         };
         assert_eq!((names.len(), if_exists, cascade), expected);

@@ -1,6 +1,6 @@
 //! The grammar of the statements about Things. Each public function starts after its head.
 
-use super::ast::{Command, CreateThing, Fragment, Ident, Name, Report};
+use super::ast::{Command, CreateThing, Fragment, Ident, Kind, Name, Report};
 use super::cursor::Cursor;
 use super::error::{Parsed, SyntaxError};
 use super::thing_query;
@@ -25,7 +25,8 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
     let key = clauses.key.ok_or_else(|| {
         SyntaxError::new(as_offset, "a thing needs a KEY", "Write KEY and the query's first column before AS.")
     })?;
-    Ok(Command::CreateThing(Box::new(CreateThing {
+    Ok(Command::Create(Box::new(CreateThing {
+        kind: Kind::Thing,
         name,
         if_exists,
         key,
@@ -34,7 +35,7 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
         into: clauses.into,
         time_zone: clauses.time_zone,
         every: clauses.every,
-        query: thing_query::read(cursor)?,
+        query: thing_query::read(cursor)?.into(),
     })))
 }
 
@@ -99,7 +100,7 @@ fn vacant<'a, T>(slot: &'a mut Option<T>, clause: &str, at: usize) -> Parsed<&'a
     }
 }
 
-fn column(cursor: &mut Cursor, clause: &str, hint: &str) -> Parsed<Ident> {
+pub(super) fn column(cursor: &mut Cursor, clause: &str, hint: &str) -> Parsed<Ident> {
     let refusal = |cursor: &Cursor, rule: &str| {
         let message = format!("{clause} takes {rule}");
         Err(SyntaxError::new(cursor.offset(), message, hint))
@@ -118,12 +119,15 @@ fn column(cursor: &mut Cursor, clause: &str, hint: &str) -> Parsed<Ident> {
 }
 
 pub(super) fn drop(cursor: &mut Cursor) -> Parsed<Command> {
-    let hint = "Write DROP THING [IF EXISTS] name [, ...] [CASCADE | RESTRICT].";
+    drop_of(cursor, Kind::Thing, "Write DROP THING [IF EXISTS] name [, ...] [CASCADE | RESTRICT].")
+}
+
+pub(super) fn drop_of(cursor: &mut Cursor, kind: Kind, hint: &str) -> Parsed<Command> {
     let if_exists = cursor.eat(&["if", "exists"]);
     let names = cursor.names(hint)?;
     let cascade = !cursor.eat(&["restrict"]) && cursor.eat(&["cascade"]);
     cursor.expect_end(hint)?;
-    Ok(Command::DropThing { names, if_exists, cascade })
+    Ok(Command::Drop { kind, names, if_exists, cascade })
 }
 
 pub(super) fn refresh(cursor: &mut Cursor) -> Parsed<Command> {
@@ -131,14 +135,14 @@ pub(super) fn refresh(cursor: &mut Cursor) -> Parsed<Command> {
 }
 
 pub(super) fn verify(cursor: &mut Cursor) -> Parsed<Report> {
-    only_name(cursor, "Write VERIFY THING and one name.").map(Report::VerifyThing)
+    only_name(cursor, "Write VERIFY THING and one name.").map(|name| Report::Verify(Kind::Thing, name))
 }
 
 pub(super) fn explain(cursor: &mut Cursor) -> Parsed<Report> {
     only_name(cursor, "Write EXPLAIN THING and one name.").map(Report::ExplainThing)
 }
 
-fn only_name(cursor: &mut Cursor, hint: &str) -> Parsed<Name> {
+pub(super) fn only_name(cursor: &mut Cursor, hint: &str) -> Parsed<Name> {
     let name = cursor.name(hint)?;
     cursor.expect_end(hint)?;
     Ok(name)

@@ -6,6 +6,9 @@ mod manage;
 mod reading;
 
 pub use compile::define_settings;
-pub use engine::{before_reading, on_transaction_event, on_trigger};
-pub use manage::{around_ddl, create, drop_things, find_thing, own_ddl, refresh, refuse_write};
-pub use reading::{Reader, count_rows, explain, explain_sql, show, show_sql, status, verify, verify_sql};
+pub use engine::{before_reading, load_set, on_transaction_event, on_trigger, staleness};
+pub use manage::{around_ddl, create, drop_things, find, own_ddl, refresh, refuse_write};
+pub use reading::{
+    Reader, can_reside, count_rows, each_row, explain, explain_sql, show, show_sql, status, verify, verify_sql,
+    visible_columns, visible_view,
+};

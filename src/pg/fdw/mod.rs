@@ -27,6 +27,8 @@ pub enum Order {
 pub struct Estimate {
     pub rows: f64,
     pub rows_per_key: f64,
+    /// Whether it can seek a key that fits a B-tree.
+    pub is_ordered: bool,
 }
 
 pub trait Table: Sized {

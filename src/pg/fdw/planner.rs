@@ -17,6 +17,7 @@ struct Key {
     column: Expr,
     equality: Equality,
     rows_per_key: f64,
+    is_ordered: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -94,7 +95,7 @@ impl Planning<'_> {
                 }
                 None if self.finds_keys(operator, value.ty().oid) => Use::Key,
                 None => Comparison::of(operator, self.key.equality.entry().btree_opf)
-                    .filter(|_| self.key.equality.fits_btree())
+                    .filter(|_| self.key.is_ordered)
                     .and(Some(Use::Bound))?,
             };
             Some(Pushed { how, operator, value })
@@ -223,6 +224,7 @@ pub unsafe extern "C-unwind" fn size<T: Table>(root: *mut PlannerInfo, rel: *mut
             column: Expr::column((*rel).relid as usize - 1, number, ty),
             equality: Equality::of(ty),
             rows_per_key: estimate.rows_per_key,
+            is_ordered: estimate.is_ordered && Equality::of(ty).fits_btree(),
         });
         ((*rel).fdw_private, (*rel).tuples) = (key.cast(), estimate.rows);
         let planning = Planning::new(root, rel);
@@ -236,7 +238,7 @@ pub unsafe extern "C-unwind" fn paths(root: *mut PlannerInfo, rel: *mut RelOptIn
         let mut planning = Planning::new(root, rel);
         let (lateral, key) = (planning.rel.lateral_relids, planning.key);
         planning.add_path(lateral, Order::Any, null_mut());
-        if key.equality.fits_btree() && pg_sys::has_useful_pathkeys(root, rel) {
+        if key.is_ordered && pg_sys::has_useful_pathkeys(root, rel) {
             for (order, operator) in
                 [(Order::Ascending, key.equality.entry().lt_opr), (Order::Descending, key.equality.entry().gt_opr)]
             {

@@ -1,7 +1,7 @@
 //! Each backend compiles a Thing on first use, and again after anything that it was compiled from changes.
 
 use super::thing::{INCOMPLETE, Thing};
-use crate::catalog::{Face, Parts, registry};
+use crate::catalog::{Face, Options, Parts, registry};
 use crate::pg::error::{Code, Error, check_stack_depth};
 use crate::pg::inval::{Recording, Watch};
 use crate::pg::local::Local;
@@ -9,6 +9,7 @@ use crate::pg::lock::Mode;
 use crate::pg::relation::{Kind, Relation};
 use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::{HashMap, Oid, catalog};
+use crate::syntax;
 use std::rc::Rc;
 
 pub struct Loaded {
@@ -22,7 +23,7 @@ impl Loaded {
     /// Raises the error, if there is one.
     pub fn usable(&self, view: Oid) -> Rc<Thing> {
         self.thing.clone().unwrap_or_else(|error| {
-            let message = format!("thing \"{}\" cannot run its query: {}", title(view), error.message());
+            let message = format!("{} cannot run its query: {}", title(view), error.message());
             error.with_message(message).raise()
         })
     }
@@ -31,11 +32,14 @@ impl Loaded {
 static LOADED: Local<HashMap<Oid, Rc<Loaded>>> = Local::new();
 static LOADING: Local<Vec<Oid>> = Local::new();
 
-/// The Thing's name, for messages.
+/// Such as `thing "totals"`, for messages.
 pub fn title(view: Oid) -> String {
-    let thing =
-        registry().entry(view).map(|entry| entry.links.thing).or_else(|| Parts::of_view(view).find_face(Face::Thing));
-    catalog::name(thing.unwrap_or(view))
+    let kind = Options::of(view).map_or(syntax::Kind::Thing, |options| options.kind());
+    let thing = registry()
+        .entry(view)
+        .map(|entry| entry.links.thing)
+        .or_else(|| Parts::of_view(view).find_face(Face::of(kind)));
+    format!("{} \"{}\"", kind.noun(), catalog::name(thing.unwrap_or(view)))
 }
 
 /// `None` once the Thing has been dropped.
@@ -69,7 +73,7 @@ fn compile(view: Oid) -> Option<Rc<Loaded>> {
         watched.sort_by_key(|oid| oid.to_u32());
         watched.dedup();
         let loaded = Rc::new(Loaded { thing, watch: recording.watch(watched.iter().copied()), watched });
-        if loaded.thing.as_ref().is_ok_and(|thing| thing.store.is_err())
+        if loaded.thing.as_ref().is_ok_and(|thing| thing.obstacle.is_some())
             || loaded.thing.as_ref().is_err_and(|error| error.is(INCOMPLETE))
         {
             loaded.watch.widen_to_every_relation();

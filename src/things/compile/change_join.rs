@@ -111,6 +111,7 @@ impl ChangeJoin {
             &mut |row| {
                 let (outputs, weights) = row.split_at(self.outputs.len());
                 each(outputs, weights.iter().map(|weight| weight.int()).product());
+                true
             },
         );
     }

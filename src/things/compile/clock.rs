@@ -119,6 +119,10 @@ fn replace(root: Expr, tick: &mut Option<Tick>) -> Expr {
     })
 }
 
+pub fn is_clock(node: Expr) -> bool {
+    from_parameter(node, &mut |argument| argument).is_some()
+}
+
 /// A copy of the query that reads `$1` for the clock.
 pub fn freeze(query: Query) -> (Query, Option<Tick>) {
     let mut tick = None;

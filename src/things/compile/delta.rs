@@ -5,18 +5,23 @@ use super::join_locks::JoinLocks;
 use super::keyed::{Blame, Keyed};
 use super::thing::{Builder, Source};
 use super::trace::{Edge, Trace, sole_occurrence};
-use crate::capture::{Folder, Measure, Recipe};
+use crate::capture::{Folder, Group, Measure, Recipe};
+use crate::pg::error::amend;
 use crate::pg::eval::Evaluator;
 use crate::pg::expr::{Aggregate, Expr, Kind};
 use crate::pg::query::Query;
 use crate::pg::routine::{Routine, is_builtin};
 use crate::pg::select::{Item, select};
-use crate::pg::value::Type;
+use crate::pg::value::{Type, Value};
+use smallvec::SmallVec;
+use std::rc::Rc;
 
 pub struct Delta {
-    pub folder: Folder,
+    pub folder: Rc<Folder>,
     /// The visible columns, from a group's row count, its measures and its keys.
-    pub finisher: Evaluator,
+    finisher: Evaluator,
+    /// How many values are visible, and how many are stored.
+    widths: [usize; 2],
     /// Where each of the folder's keys is stored.
     pub key_places: Vec<usize>,
     /// The folder's input rows, for all keys or some.
@@ -25,7 +30,30 @@ pub struct Delta {
     pub join: Option<(ChangeJoin, JoinLocks)>,
     /// The source of each occurrence.
     pub sources: Vec<usize>,
-    pub blame: Blame,
+    blame: Blame,
+}
+
+pub type Row = SmallVec<[Value; 8]>;
+
+impl Delta {
+    /// A stored row's values, with only the keys filled in.
+    pub fn key_row(&self, keys: &[Value]) -> Row {
+        let mut row: Row = smallvec::smallvec![Value::NULL; self.widths[1]];
+        self.key_places.iter().zip(keys).for_each(|(&place, &key)| row[place] = key);
+        row
+    }
+
+    /// The values of a whole group that has been resolved.
+    pub fn values(&self, group: &Group, rows: i64, clock: Value) -> Row {
+        let compute = || {
+            let measures = self.folder.measures.iter().zip(&group.states).map(|(measure, state)| measure.value(state));
+            let inputs: Row = [rows.into()].into_iter().chain(measures).chain(group.keys.iter().copied()).collect();
+            let (outputs, mut values) = (self.finisher.on(&inputs, clock), self.key_row(&group.keys));
+            (0..self.widths[0]).for_each(|at| values[at] = outputs.get(at));
+            values
+        };
+        amend(compute, |error| (self.blame)(error, Some(group.keys[0])))
+    }
 }
 
 /// A query that the strategy fits, taken apart.
@@ -172,7 +200,8 @@ impl Parted {
         );
         let blame = builder.blame.clone();
         Delta {
-            folder: Folder::new(recipe, Box::new(move |error, key| blame(error, key))),
+            folder: Rc::new(Folder::new(recipe, Box::new(move |error, key| blame(error, key)))),
+            widths: [self.outputs.len(), stored.len()],
             finisher: self.finisher(),
             key_places: self.keys.iter().map(|&key| place(stored, key).expect("every key is stored")).collect(),
             rows: builder.keyed(rows, place(&outputs, key).expect("the key is an output")),

@@ -25,6 +25,13 @@ pub struct Keyed {
     null: CachedPlan,
 }
 
+fn to_the_end(each: &mut dyn FnMut(&[Value])) -> impl FnMut(&[Value]) -> bool {
+    |row| {
+        each(row);
+        true
+    }
+}
+
 impl Keyed {
     pub fn new(query: Query, key_output: usize, owner: Rc<RunAs>, blame: Blame) -> Self {
         let key = Equality::of(query.outputs()[key_output].ty());
@@ -72,13 +79,22 @@ impl Keyed {
         self.plan_one(false).cost()
     }
 
-    fn run(&self, plan: &Plan, clock: Value, key: Option<Value>, each: &mut dyn FnMut(&[Value])) {
+    fn run(&self, plan: &Plan, clock: Value, key: Option<Value>, each: &mut dyn FnMut(&[Value]) -> bool) {
         let params = [(Type::TIMESTAMPTZ, clock), (self.key.ty, key.unwrap_or(Value::NULL))];
         plan.run(&params, &[], &|error| (self.blame)(error, key), each);
     }
 
     pub fn all(&self, clock: Value, each: &mut dyn FnMut(&[Value])) {
+        self.all_while(clock, &mut to_the_end(each));
+    }
+
+    pub fn all_while(&self, clock: Value, each: &mut dyn FnMut(&[Value]) -> bool) {
         self.run(&self.plan_all(), clock, None, each);
+    }
+
+    /// Locks what it reads.
+    pub fn lock(&self) {
+        self.plan_all();
     }
 
     /// Never costs much more than `all`, even without an index.
@@ -88,7 +104,7 @@ impl Keyed {
             return self.all(clock, &mut |row| keys.position(row[self.key_output]).into_iter().for_each(|_| each(row)));
         }
         for &key in keys.keys() {
-            self.run(&self.plan_one(key.is_null()), clock, Some(key), each);
+            self.run(&self.plan_one(key.is_null()), clock, Some(key), &mut to_the_end(each));
         }
     }
 }

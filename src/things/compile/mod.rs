@@ -17,7 +17,7 @@ mod trace;
 pub use cache::{Loaded, load, title};
 pub use change_join::ChangedRows;
 pub use clock::{Tick, define_settings, now};
-pub use delta::Delta;
+pub use delta::{Delta, Row};
 pub use reach::{Feed, Reach};
 pub use regroup::Regroup;
 pub use rules::{Culprit, Refusal, check_clauses, check_partitioning};

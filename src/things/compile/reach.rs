@@ -107,13 +107,22 @@ struct Survey<'a> {
 impl Reach {
     /// `reads` selects from the tables of `READS`. Relations are added to `watched` as they are met, so
     /// that a refusal can be looked at again when they change. Must run as `owner`.
-    pub fn of(query: Query, reads: Option<Query>, owner: Oid, watched: &mut Vec<Oid>) -> Result<Self, Refusal> {
+    pub fn of(
+        kind: syntax::Kind,
+        query: Query,
+        reads: Option<Query>,
+        owner: Oid,
+        watched: &mut Vec<Oid>,
+    ) -> Result<Self, Refusal> {
         if query.levels().into_iter().any(|level| level.has(Clause::Writing)) {
             return Err(Refusal::unsupported(
                 Culprit::Query,
                 "a thing's query cannot write",
                 "Use only SELECT inside WITH.",
             ));
+        }
+        if kind == syntax::Kind::Set {
+            super::rules::check_cells(query)?;
         }
         let (query, tick) = clock::freeze(query.expand());
         let reach = Reach {
@@ -248,6 +257,11 @@ impl Survey<'_> {
     fn add_source(&mut self, relation: &Relation, hidden: bool) -> Result<usize, Refusal> {
         let oid = relation.oid();
         let feed = match Parts::behind(oid) {
+            Some((Face::Cells, _)) => {
+                let message =
+                    format!("a thing cannot see the changes to \"{}\", which is a set of cells", relation.name());
+                return Err(Refusal::unsupported(Culprit::Relation(oid), message, "Read the table behind it."));
+            }
             Some((Face::Thing, view)) if relation.kind() == relation::Kind::Foreign => Feed::Thing(view),
             Some((_, view)) => Feed::Into(view),
             None => Feed::Triggers,

@@ -1,12 +1,14 @@
 //! The rules that a Thing's query must keep.
 
+use super::clock::is_clock;
 use super::reach::Reach;
 use crate::pg::Oid;
 use crate::pg::catalog;
 use crate::pg::error::{Code, Error};
 use crate::pg::expr::{Expr, Kind};
-use crate::pg::query::{Clause, Query};
-use crate::pg::routine::{Routine, is_builtin};
+use crate::pg::query::{Clause, Query, Range};
+use crate::pg::relation;
+use crate::pg::routine::{Routine, Volatility, is_builtin};
 
 /// What an error should point at.
 #[derive(Clone, Copy)]
@@ -153,6 +155,40 @@ pub fn check_partitioning(query: Query, reach: &Reach, key: &str, column: &str) 
         }
         None => Ok(()),
     }
+}
+
+/// A cell must follow from each row alone.
+pub fn check_cells(query: Query) -> Result<(), Refusal> {
+    for range in query.ranges() {
+        match range {
+            Range::Table(table) if table.is_read && table.kind == relation::Kind::View => {
+                let message = format!("a set cannot be on \"{}\", which is a view", catalog::name(table.oid));
+                return Err(Refusal::unsupported(
+                    Culprit::Relation(table.oid),
+                    message,
+                    "Name a table, or use a thing.",
+                ));
+            }
+            _ => {}
+        }
+    }
+    let mut refusal = None;
+    let is_stable = |function| !is_builtin(function) && Routine::of(function).volatility == Volatility::Stable;
+    query.node().walk(|node| {
+        let (what, hint) = match node.kind() {
+            Kind::Subquery { .. } => ("a subquery", "Use a thing, which can read several tables."),
+            _ if is_clock(node) => ("the clock", "Use a thing, which follows the clock."),
+            _ if node.functions().into_iter().any(is_stable) => {
+                ("a function that is not immutable", "Declare it IMMUTABLE, or use a thing with READS.")
+            }
+            _ => return true,
+        };
+        refusal.get_or_insert_with(|| {
+            Refusal::unsupported(Culprit::Node(node), format!("a cell cannot use {what}"), hint)
+        });
+        false
+    });
+    refusal.map_or(Ok(()), Err)
 }
 
 fn is_additive(value: Expr) -> bool {

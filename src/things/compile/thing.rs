@@ -18,8 +18,9 @@ use crate::pg::memory::Memory;
 use crate::pg::query::{Clause, Query};
 use crate::pg::relation::Relation;
 use crate::pg::role::{self, RunAs};
-use crate::pg::value::{Column, Type};
+use crate::pg::value::{Column, Type, Value};
 use crate::pg::{Oid, acl, catalog};
+use crate::{resident, syntax};
 use std::rc::Rc;
 
 pub(super) const INCOMPLETE: Code = Code::ERRCODE_UNDEFINED_OBJECT;
@@ -82,8 +83,10 @@ pub struct Thing {
     pub owner: Rc<RunAs>,
     pub columns: Vec<Column>,
     pub shape: Shape,
-    /// Or why the stored rows cannot be kept.
-    pub store: Result<Store, String>,
+    /// Why it cannot be kept current for now, though its query can run.
+    pub obstacle: Option<String>,
+    /// `None` for a set, and when there is an obstacle.
+    pub store: Option<Store>,
     /// Gives the values of the shape.
     pub query: Keyed,
     pub sources: Vec<Source>,
@@ -141,7 +144,7 @@ impl Thing {
                         parts.find(Parts::READS).map(|reads| Relation::open(reads, Mode::AccessShare).view_query()),
                     );
                     check_clauses(query, None)?;
-                    Reach::of(query, reads, view.owner(), watched).map(|reach| (reach, query.columns()))
+                    Reach::of(options.kind(), query, reads, view.owner(), watched).map(|reach| (reach, query.columns()))
                 })
                 .map_err(|refusal| refusal.error)?;
             let obstacle = obstacle(&reach, watched)?;
@@ -155,8 +158,10 @@ impl Thing {
             let blame = blame(view.oid(), columns[0].ty, sources.iter().map(|source| source.oid).collect());
             let mut builder = Builder { sources, blame, owner: owner.clone() };
             let (shape, engine, lookups) = memory.run(|| strategy(&mut builder, query));
-            let store = obstacle
-                .map_or_else(|| shape.find_store(&parts).ok_or_else(|| "its stored rows are missing".into()), Err);
+            let is_stored = options.kind() == syntax::Kind::Thing;
+            let store = (is_stored && obstacle.is_none()).then(|| shape.find_store(&parts)).flatten();
+            let obstacle =
+                obstacle.or_else(|| (is_stored && store.is_none()).then(|| "its stored rows are missing".into()));
             let fingerprint = fingerprint ^ crate::pg::value::stable_hash(options.to_json().as_bytes());
             let (query, sources, owner) = (memory.run(|| builder.keyed(query, 0)), builder.sources, owner.clone());
             Ok(Self {
@@ -166,6 +171,7 @@ impl Thing {
                 owner,
                 columns,
                 shape,
+                obstacle,
                 store,
                 query,
                 sources,
@@ -197,6 +203,32 @@ impl Thing {
         }
     }
 
+    /// Whether a key's pending changes can be found without going through all of them.
+    pub fn finds_changes_by_image(&self) -> bool {
+        self.folds_at_once().is_some_and(|delta| delta.folder.has_one_image_per_group()) && self.shape.groups.len() == 1
+    }
+
+    pub fn key_image(&self, key: Value) -> Vec<u8> {
+        let mut image = Vec::new();
+        self.shape.key().ty.put(&mut image, key);
+        image
+    }
+
+    /// The strategy, if this is a set whose groups can reside in memory.
+    #[inline]
+    pub fn resident(&self) -> Option<&Delta> {
+        match &self.engine {
+            Engine::Delta(delta)
+                if self.options.kind() == syntax::Kind::Set
+                    && delta.join.is_none()
+                    && resident::can_reside(&delta.folder) =>
+            {
+                Some(delta)
+            }
+            _ => None,
+        }
+    }
+
     pub fn strategy_of(&self, source: &Source) -> &'static str {
         match self.engine {
             _ if source.whole => "whole",
@@ -220,7 +252,7 @@ fn obstacle(reach: &Reach, watched: &mut Vec<Oid>) -> Result<Option<String>, Err
         {
             watched.extend(&loaded.watched);
             let upstream = loaded.thing.as_ref().map_err(Error::clone)?;
-            obstacle = obstacle.or(upstream.store.as_ref().err().cloned());
+            obstacle = obstacle.or(upstream.obstacle.clone());
         }
     }
     Ok(obstacle)
@@ -256,8 +288,7 @@ fn strategy(builder: &mut Builder, query: Query) -> (Shape, Engine, Vec<(Oid, i1
         None => Engine::Regroup(Regroup::compile(builder, &trace, stored[0])),
     };
     query.add_outputs(&stored[visible..]);
-    let reads_groups =
-        !matches!(&engine, Engine::Delta(delta) if !delta.folder.measures.iter().any(|measure| measure.is_extreme()));
+    let reads_groups = !matches!(&engine, Engine::Delta(delta) if !delta.folder.has_extremes());
     let looked_up = key.filter(|_| reads_groups).into_iter().chain(trace.edges.iter().flat_map(|edge| edge.sides()));
     let lookups = looked_up
         .filter_map(Expr::as_column)
@@ -280,7 +311,7 @@ fn blame(view: Oid, key_type: Type, sources: Vec<Oid>) -> Blame {
                 || sources.iter().copied().all(may_read)
         };
         let key = key.filter(|_| readable()).map_or_else(String::new, |key| format!(", key {}", key_type.display(key)));
-        let message = format!("{} (in thing \"{}\"{key})", error.message(), title(view));
+        let message = format!("{} (in {}{key})", error.message(), title(view));
         error.with_message(message)
     })
 }

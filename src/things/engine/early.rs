@@ -46,7 +46,7 @@ pub fn before_reading(relations: &mut dyn Iterator<Item = Oid>, snapshot: Snapsh
     {
         if let Some(reason) = staleness(entry.links.view).filter(|_| !xact::is_restoring()) {
             let message = format!(
-                "table \"{}\" may be out of date, because thing \"{}\" is stale: {reason}",
+                "table \"{}\" may be out of date, because {} is stale: {reason}",
                 catalog::name(table),
                 title(entry.links.view)
             );
@@ -77,10 +77,8 @@ fn bring_up_to_date(entry: &Entry) {
         return;
     }
     if xact::is_parallel() {
-        let message = format!(
-            "cannot read the INTO table of thing \"{}\" in a parallel query after writing its sources",
-            title(view)
-        );
+        let message =
+            format!("cannot read the INTO table of {} in a parallel query after writing its sources", title(view));
         Error::new(Code::ERRCODE_INVALID_TRANSACTION_STATE, message)
             .with_hint("Declare the function that reads it PARALLEL UNSAFE.")
             .raise();
@@ -119,7 +117,7 @@ fn settle_within_snapshot(entry: &Entry) {
     let thing = load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned());
     let rebuilds = changes.iter().any(|changes| changes.rebuild.is_some());
     let Some((thing, store)) =
-        thing.as_ref().filter(|_| !rebuilds).and_then(|thing| Some((thing, kept_store(entry, thing).ok()?)))
+        thing.as_ref().filter(|_| !rebuilds).and_then(|thing| Some((thing, kept_store(entry, thing)?)))
     else {
         return settle(view, None);
     };
@@ -131,8 +129,7 @@ fn settle_within_snapshot(entry: &Entry) {
     drop(changes);
     settle(view, Some(&mut actual));
     if expected.sum != actual.sum {
-        let detail =
-            format!("The transaction reads the INTO table of thing \"{}\" after writing its sources.", title(view));
+        let detail = format!("The transaction reads the INTO table of {} after writing its sources.", title(view));
         let error =
             Error::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, "could not serialize access due to concurrent update");
         error.with_detail(detail).with_hint("Try the transaction again, or read the thing itself.").raise();

@@ -3,6 +3,7 @@
 mod diff;
 mod early;
 mod into;
+mod memory;
 mod pending;
 mod settle;
 mod standing;
@@ -14,11 +15,12 @@ mod write;
 pub use diff::{Change, Sink};
 pub use early::before_reading;
 pub use into::{find_index_name, fits_into};
+pub use memory::{load_new, load_set};
 pub use pending::{Changes, due, request_rebuild};
 pub use settle::{is_maintaining, on_transaction_event, settle_now};
-pub use standing::{has_expired, has_unseen_rows, kept_store, staleness};
+pub use standing::{has_expired, has_unseen_rows, staleness, upkeep};
 pub use step::apply;
-pub use survey::survey;
+pub use survey::{Work, survey};
 pub use watcher::{CAPTURE_ROWS, CAPTURE_TRUNCATE, TriggerSpec, on_trigger};
 
 /// The cause of a Thing's first computation, which is not counted as a recomputation.

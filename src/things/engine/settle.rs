@@ -5,7 +5,7 @@
 
 use super::diff::Sink;
 use super::pending::{self, Changes};
-use super::standing::kept_store;
+use super::standing::{kept_store, upkeep};
 use super::step::apply;
 use super::survey::{Work, join_locks, survey};
 use super::write::StoreWriter;
@@ -17,12 +17,13 @@ use crate::pg::snapshot::{Pinned, Snapshot, with_any_snapshot};
 use crate::pg::value::Value;
 use crate::pg::xact::{self, Event};
 use crate::pg::{Oid, inval};
+use crate::syntax::Kind;
 use crate::things::compile::{Loaded, Store, Thing, load, now};
 use std::rc::Rc;
 
 /// The view stands for the Thing: the shared mode takes PostgreSQL's fast path, neither mode holds up
 /// readers, and autovacuum never wants it.
-const SHARED: Mode = Mode::RowExclusive;
+pub(super) const SHARED: Mode = Mode::RowExclusive;
 const EXCLUSIVE: Mode = Mode::Exclusive;
 /// Past this many values, a commit takes the whole Thing, to spare the server's lock table.
 pub(super) const MOST_LOCKS: usize = 32;
@@ -43,8 +44,8 @@ pub(super) fn maintaining(work: impl FnOnce()) {
 
 pub fn on_transaction_event(event: Event) {
     match event {
-        Event::Committing => settle_all(),
-        Event::Ended => {
+        Event::Committing | Event::Preparing => settle_all(),
+        Event::Committed | Event::Ended => {
             abandoning(pending::clear);
             super::early::forget();
         }
@@ -105,7 +106,16 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>) {
                 rebuild,
                 witness: witness.as_mut().map(|witness| &mut **witness as _),
             };
-            if rebuild.is_some() || !commit.try_shared() {
+            let is_set = thing.as_ref().map_or_else(
+                || registry().entry(view).is_some_and(|entry| entry.is_set),
+                |thing| thing.options.kind() == Kind::Set,
+            );
+            if is_set {
+                commit
+                    .enter(SHARED)
+                    .into_iter()
+                    .for_each(|(entry, loaded)| super::memory::settle(&entry, &loaded, &changes));
+            } else if rebuild.is_some() || !commit.try_shared() {
                 commit.exclusively();
             }
         });
@@ -127,7 +137,10 @@ impl Commit<'_> {
         inval::catch_up();
         let loaded = load(self.view)?;
         Some((
-            registry().entry(self.view).filter(|entry| entry.stale.is_none() || self.rebuild.is_some())?.clone(),
+            registry()
+                .entry(self.view)
+                .filter(|entry| entry.stale.is_none() || entry.is_set || self.rebuild.is_some())?
+                .clone(),
             loaded,
         ))
     }
@@ -137,7 +150,7 @@ impl Commit<'_> {
         let Some((entry, loaded)) = self.enter(SHARED) else { return true };
         let mut held = Vec::new();
         let done = loaded.thing.as_ref().is_ok_and(|thing| {
-            kept_store(&entry, thing).is_ok_and(|store| self.try_by_value(&entry, thing, store, &mut held).is_some())
+            kept_store(&entry, thing).is_some_and(|store| self.try_by_value(&entry, thing, store, &mut held).is_some())
         });
         if !done {
             held.iter().for_each(ValueLock::release);
@@ -169,11 +182,10 @@ impl Commit<'_> {
         let Some((entry, loaded)) = self.enter(EXCLUSIVE) else { return };
         let mut entry = Entry::clone(&entry);
         let stale = entry.stale.take();
-        let usable = loaded
-            .thing
-            .as_ref()
-            .map_err(|error| error.message())
-            .and_then(|thing| Ok((thing, kept_store(&entry, thing)?)));
+        let usable = loaded.thing.as_ref().map_err(|error| error.message()).and_then(|thing| {
+            upkeep(&entry, thing)?;
+            Ok((thing, thing.store.as_ref().expect("a thing without an obstacle has its store")))
+        });
         let (thing, &store) = match usable {
             Ok(usable) => usable,
             Err(reason) => return Entry { stale: stale.or(Some(reason)), ..entry }.save(),

@@ -5,14 +5,20 @@ use crate::pg::relation::Relation;
 use crate::pg::{Oid, xact};
 use crate::things::compile::{Feed, Store, Thing, load, now, title};
 
-/// The stored rows, if writers keep them; else the reason why not.
+/// Whether writers keep it current; else the reason why not.
 #[inline]
-pub fn kept_store<'a>(entry: &'a Entry, thing: &'a Thing) -> Result<&'a Store, &'a str> {
-    match (&entry.stale, &thing.store) {
-        (Some(reason), _) | (_, Err(reason)) => Err(reason),
-        _ if entry.fingerprint != thing.fingerprint || entry.tables != thing.tables => Err("its definition changed"),
-        (_, Ok(store)) => Ok(store),
+pub fn upkeep<'a>(entry: &'a Entry, thing: &'a Thing) -> Result<(), &'a str> {
+    match entry.stale.as_ref().or(thing.obstacle.as_ref()) {
+        Some(reason) => Err(reason),
+        None if entry.fingerprint != thing.fingerprint || entry.tables != thing.tables => Err("its definition changed"),
+        None => Ok(()),
     }
+}
+
+/// The stored rows, if writers keep them.
+#[inline]
+pub fn kept_store<'a>(entry: &Entry, thing: &'a Thing) -> Option<&'a Store> {
+    thing.store.as_ref().filter(|_| upkeep(entry, thing).is_ok())
 }
 
 #[inline]
@@ -36,7 +42,7 @@ pub fn staleness(view: Oid) -> Option<String> {
     let Some(entry) = registry().entry(view).cloned() else {
         return Some("it has not been built in this database".into());
     };
-    if let Err(reason) = kept_store(&entry, thing) {
+    if let Err(reason) = upkeep(&entry, thing) {
         return Some(reason.into());
     }
     if has_expired(&entry) {

@@ -2,21 +2,16 @@
 
 use super::diff::{Diff, Sink};
 use super::survey::Work;
-use crate::aggregate::codec;
-use crate::capture::{Causes, Gathered, Group, GroupTable, State};
+use crate::capture::{Causes, Gathered, Group, GroupTable, Totals};
 use crate::pg::HashMap;
 use crate::pg::equality::KeySet;
-use crate::pg::error::amend;
 use crate::pg::memory::Memory;
 use crate::pg::snapshot::Snapshot;
-use crate::pg::value::{Value, put_row, take_row};
-use crate::things::compile::{Delta, Engine, Store, Thing};
-use smallvec::SmallVec;
+use crate::pg::value::Value;
+use crate::things::compile::{Delta, Engine, Row, Store, Thing};
 
 /// More than a commit takes single locks for, so no one else can be adding a key.
 const MANY_GROUPS: usize = 2 * super::settle::MOST_LOCKS;
-
-type Row = SmallVec<[Value; 8]>;
 
 /// Sources are read under the active snapshot, and the stored rows under `stored`.
 pub fn apply(thing: &Thing, store: &Store, work: Work, clock: Value, stored: Snapshot, sink: &mut dyn Sink) {
@@ -56,13 +51,6 @@ pub fn apply(thing: &Thing, store: &Store, work: Work, clock: Value, stored: Sna
     }
 }
 
-/// A stored row's values, with only the keys filled in.
-pub fn key_row(thing: &Thing, delta: &Delta, keys: &[Value]) -> Row {
-    let mut row: Row = smallvec::smallvec![Value::NULL; thing.shape.types.len()];
-    delta.key_places.iter().zip(keys).for_each(|(&place, &key)| row[place] = key);
-    row
-}
-
 struct DeltaStep<'a, 'd> {
     thing: &'a Thing,
     delta: &'a Delta,
@@ -99,58 +87,27 @@ impl<'a, 'd> DeltaStep<'a, 'd> {
 
     /// False if the group must be read again.
     fn add_one(&mut self, may_exist: bool, group: &mut Group) -> bool {
-        let (folder, mut keys) = (&self.delta.folder, group.keys.clone());
-        let found = may_exist
-            && self.thing.shape.find_group(&mut self.diff.cursor, &key_row(self.thing, self.delta, &keys), |_| true);
-        let (mut rows, mut shown) = (group.rows, 0);
-        if found {
-            let row = self.diff.cursor.row();
-            keys = self.delta.key_places.iter().map(|&place| row[place]).collect();
-            let Some((stored_rows, stored_shown)) =
-                self.diff.state_of(row).and_then(|state| merge_stored(self.delta, state, &mut group.states))
-            else {
-                return false;
-            };
-            (rows, shown) = (rows + stored_rows, stored_shown);
-        }
-        if rows == 0 {
-            self.diff.replace(found, None, group.causes);
-            return true;
-        }
-        if group.images.is_empty() {
-            shown = rows;
-        } else {
-            // The keys that the row shows must be those of a row that is still in the group.
-            let mut image = Vec::new();
-            put_row(&mut image, &folder.key_types, keys.iter().copied());
-            shown += group.images.iter().find(|(other, _)| other[..] == image).map_or(0, |&(_, rows)| rows);
-            if let Some((other, count)) = group.images.iter().find(|&&(_, rows)| shown <= 0 && rows > 0) {
-                (keys, shown) = (take_row(other, &folder.key_types).collect(), *count);
+        let found =
+            may_exist && self.thing.shape.find_group(&mut self.diff.cursor, &self.delta.key_row(&group.keys), |_| true);
+        let row = self.diff.cursor.row();
+        let keys: Row = self.delta.key_places.iter().filter(|_| found).map(|&place| row[place]).collect();
+        let stored = found.then(|| (&keys[..], self.diff.state_of(row).unwrap_or_default()));
+        match self.delta.folder.add_stored(group, stored) {
+            Some(totals) if totals.rows == 0 => self.diff.replace(found, None, group.causes),
+            Some(totals) if totals.resolve(group) => {
+                let values = self.finish(group, totals);
+                self.diff.replace(found, Some((&values, Some(&self.state))), group.causes)
             }
-        }
-        let known = rows > 0 && shown > 0 && group.states.iter_mut().all(State::resolve);
-        if known {
-            let values = self.finish(&keys, rows, shown, &group.states);
-            self.diff.replace(found, Some((&values, Some(&self.state))), group.causes);
-        }
-        known
+            _ => return false,
+        };
+        true
     }
 
     /// Gives the values, and leaves the state in `self.state`.
-    fn finish(&mut self, keys: &[Value], rows: i64, shown: i64, states: &[State]) -> Row {
+    fn finish(&mut self, group: &Group, totals: Totals) -> Row {
         self.state.clear();
-        codec::put_int(&mut self.state, rows.into());
-        codec::put_int(&mut self.state, (rows - shown).into());
-        states.iter().for_each(|state| state.encode(&mut self.state));
-        let compute = || {
-            let measures = self.delta.folder.measures.iter().zip(states).map(|(measure, state)| measure.value(state));
-            let inputs: Row = [rows.into()].into_iter().chain(measures).chain(keys.iter().copied()).collect();
-            let (outputs, mut values) =
-                (self.delta.finisher.on(&inputs, self.clock), key_row(self.thing, self.delta, keys));
-            (0..self.thing.shape.visible).for_each(|at| values[at] = outputs.get(at));
-            values
-        };
-        amend(compute, |error| (self.delta.blame)(error, Some(keys[0])))
+        totals.encode(group, &mut self.state);
+        self.delta.values(group, totals.rows, self.clock)
     }
 
     /// Computes these groups, or all, from their rows.
@@ -162,11 +119,7 @@ impl<'a, 'd> DeltaStep<'a, 'd> {
         let mut wanted = HashMap::<i64, Vec<Row>>::default();
         for group in only.unwrap_or_default() {
             keys.insert(group.keys[0]);
-            wanted.entry(delta.folder.hash(group.keys.iter().copied())).or_default().push(key_row(
-                self.thing,
-                delta,
-                &group.keys,
-            ));
+            wanted.entry(delta.folder.hash(group.keys.iter().copied())).or_default().push(delta.key_row(&group.keys));
         }
         match only {
             Some(_) => delta.rows.some(clock, &keys, &mut fold),
@@ -179,7 +132,7 @@ impl<'a, 'd> DeltaStep<'a, 'd> {
             for mut group in groups {
                 memory.turn(|| {
                     // A key's other groups are not locked.
-                    let row = key_row(self.thing, delta, &group.keys);
+                    let row = delta.key_row(&group.keys);
                     if only.is_some()
                         && !wanted
                             .get(&delta.folder.hash(group.keys.iter().copied()))
@@ -187,22 +140,12 @@ impl<'a, 'd> DeltaStep<'a, 'd> {
                     {
                         return;
                     }
-                    group.states.iter_mut().for_each(|state| _ = state.resolve());
-                    let shown = group.images.first().map_or(group.rows, |&(_, rows)| rows);
-                    let values = self.finish(&group.keys, group.rows, shown, &group.states);
+                    let totals = delta.folder.add_stored(&mut group, None).expect("no state is read");
+                    totals.resolve(&mut group);
+                    let values = self.finish(&group, totals);
                     self.diff.offer(&values, Some(&self.state), causes, may_exist);
                 });
             }
         });
     }
-}
-
-/// Merges a stored state into `states`. Gives the group's rows, and how many have the keys that it shows.
-fn merge_stored(delta: &Delta, mut stored: &[u8], states: &mut [State]) -> Option<(i64, i64)> {
-    let input = &mut stored;
-    let (rows, others): (i64, i64) = (codec::take_int_as(input)?, codec::take_int_as(input)?);
-    for (measure, state) in delta.folder.measures.iter().zip(states) {
-        measure.merge(state, &measure.decode(input)?);
-    }
-    Some((rows, rows - others))
 }

@@ -34,12 +34,9 @@ impl Work {
             mode: Mode::Exclusive,
         };
         match (self, &thing.engine) {
-            (Self::Differences(Gathered::InMemory(groups)), Engine::Delta(delta)) if groups.len() <= most => Some(
-                groups
-                    .iter()
-                    .map(|group| lock(thing.shape.visible_hash(&super::step::key_row(thing, delta, &group.keys))))
-                    .collect(),
-            ),
+            (Self::Differences(Gathered::InMemory(groups)), Engine::Delta(delta)) if groups.len() <= most => {
+                Some(groups.iter().map(|group| lock(thing.shape.visible_hash(&delta.key_row(&group.keys)))).collect())
+            }
             (Self::Keys(keys, _), _) if keys.keys().len() <= most => {
                 Some(keys.keys().iter().map(|&key| lock(keys.equality.hash(key))).collect())
             }
@@ -97,7 +94,7 @@ fn differences(
     let tables: SmallVec<[&GroupTable; 2]> =
         changes.iter().map(|changes| &changes.groups).chain([&folded]).filter(|table| table.count() > 0).collect();
     // Each batch could lose an extreme, and without an index each would then read the whole table.
-    let rereads = !causes.only_inserts() && delta.folder.measures.iter().any(|measure| measure.is_extreme());
+    let rereads = !causes.only_inserts() && delta.folder.has_extremes();
     if rereads
         && tables.iter().any(|table| table.has_spilled())
         && tables.iter().map(|table| table.count()).sum::<usize>() as f64 * delta.rows.share_of_one() > 1.0

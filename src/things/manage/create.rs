@@ -14,7 +14,7 @@ use crate::pg::{Oid, role, spi};
 use crate::syntax::{CreateThing, IfExists, Name, quote_ident};
 use crate::things::compile::Tick;
 use crate::things::engine::{CREATED, find_index_name};
-use crate::things::reading::view_of;
+use crate::things::reading::{kind_of, view_of};
 use std::rc::Rc;
 
 /// A Thing that is being replaced.
@@ -37,11 +37,16 @@ pub fn create(text: &str, statement: &CreateThing) {
             )
             .notice();
         }
-        (Some(taken), IfExists::Replace) if view_of(taken).is_some() => {
-            Some(written.at(name.offset, "Only its owner can replace a thing.", || Old::of(taken)))
+        (Some(taken), IfExists::Replace) if view_of(taken).is_some() && kind_of(taken) == statement.kind => {
+            Some(written.at(name.offset, "Only its owner can replace it.", || Old::of(taken)))
         }
         (Some(_), _) => {
-            taken(written, name, "Choose another name. If it is a thing, CREATE OR REPLACE THING replaces it.")
+            let (noun, keyword) = (statement.kind.noun(), statement.kind.keyword());
+            taken(
+                written,
+                name,
+                &format!("Choose another name. If it is a {noun}, CREATE OR REPLACE {keyword} replaces it."),
+            )
         }
     };
     let into = statement.into.as_ref().map(|into| place_for(written, into));
@@ -72,7 +77,11 @@ fn place_for(written: Written, name: &Name) -> Place {
     written.at(name.offset, "Name a schema that you can create tables in.", || {
         let place = Place::of(name.schema.as_deref(), &name.name);
         if place.temporary {
-            Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "a thing cannot be temporary").raise();
+            Error::new(
+                Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+                format!("a {} cannot be temporary", written.statement.kind.noun()),
+            )
+            .raise();
         }
         place
     })
@@ -112,7 +121,7 @@ fn make(definition: &Definition, place: &Place, into: Option<&Place>, old: Optio
             .chain(index.map(|index| index.oid));
         obsolete.collect::<Vec<_>>().into_iter().for_each(|relation| Object::Relation(relation).remove());
     }
-    let thing = make_face(place, &columns, is_table, &parts.label(Face::Thing));
+    let thing = make_face(place, &columns, is_table, &parts.label(Face::of(definition.options.kind())));
     let into =
         into.map(|into| if is_table { thing } else { make_face(into, &columns, true, &parts.label(Face::Into)) });
     let owner = catalog::relation_owner(thing).unwrap_or_else(role::current);

@@ -13,7 +13,7 @@ use crate::pg::local::Flag;
 use crate::pg::lock::{self, Mode};
 use crate::pg::snapshot::{Snapshot, with_any_snapshot};
 use crate::pg::{catalog, xact};
-use crate::things::compile::{Feed, load};
+use crate::things::compile::{Feed, load, title};
 use crate::things::engine::before_reading;
 use std::rc::Rc;
 
@@ -68,8 +68,10 @@ fn name_things(error: Error) -> Error {
     }
     let mut detail = error.detail();
     for entry in registry().entries() {
-        let (parts, thing) =
-            (Parts::of_view(entry.links.view), format!("thing {}", catalog::shortest_name(entry.links.thing)));
+        let (parts, thing) = (
+            Parts::of_view(entry.links.view),
+            format!("{} {}", if entry.is_set { "set" } else { "thing" }, catalog::shortest_name(entry.links.thing)),
+        );
         for suffix in [Parts::READS, Parts::VIEW] {
             let view = format!("view {STORE_SCHEMA}.{}", catalog::shortest_identifier(&parts.name(suffix)));
             detail = detail.replace(&format!("rule _RETURN on {view}"), &thing).replace(&view, &thing);
@@ -123,26 +125,19 @@ fn follow_one(entry: &Entry, changed: &Changed, keeps_results: bool) {
     }
     // The statement is not to blame if a Thing that was already stale cannot be built.
     if let Err(error) = attempt(|| reconcile(links, Occasion::Altered)) {
-        Error::new(
-            Code::ERRCODE_WARNING,
-            format!("thing \"{}\" stays stale: {}", catalog::name(links.thing), error.message()),
-        )
-        .warn();
+        Error::new(Code::ERRCODE_WARNING, format!("{} stays stale: {}", title(links.view), error.message())).warn();
     }
 }
 
 /// A dump brings triggers after rows, so a Thing that has all its triggers can be built.
 fn adopt_restored(mut changed: Changed) {
-    let mut waiting = catalog::labelled(|label| Face::Thing.is_in(label));
+    let mut waiting = catalog::labelled(|label| Face::Thing.is_in(label) || Face::Cells.is_in(label));
     waiting.retain(|&thing| registry().behind(thing).is_none() && Parts::behind(thing).is_some());
     while let Some(at) = waiting.iter().position(|&thing| is_complete(thing, &changed)) {
         let links = links_of(waiting.swap_remove(at));
         if let Err(error) = attempt(|| reconcile(links, Occasion::Restored)) {
-            Error::new(
-                Code::ERRCODE_WARNING,
-                format!("thing \"{}\" is restored stale: {}", catalog::name(links.thing), error.message()),
-            )
-            .warn();
+            Error::new(Code::ERRCODE_WARNING, format!("{} is restored stale: {}", title(links.view), error.message()))
+                .warn();
         }
         changed.relations.extend(links.into.into_iter().chain([links.thing]));
     }
@@ -168,7 +163,7 @@ fn is_complete(relation: crate::pg::Oid, changed: &Changed) -> bool {
     let links = links_of(relation);
     let upstream_built =
         thing.sources.iter().all(|source| source.feed == Feed::Triggers || registry().behind(source.oid).is_some());
-    let has_indexes = thing.store.is_ok()
+    let has_indexes = thing.obstacle.is_none()
         && links.into.is_none_or(|table| super::hidden::missing_into_indexes(&thing, table).is_empty());
     upstream_built && has_indexes && triggers::wanted(&thing, links).iter().all(|trigger| trigger.exists(&thing.parts))
 }

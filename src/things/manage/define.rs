@@ -7,7 +7,7 @@ use crate::pg::lock::Mode;
 use crate::pg::parse::{Parsed, string_literal};
 use crate::pg::query::Query;
 use crate::pg::{Oid, acl, builtin, role, settings};
-use crate::syntax::{CreateThing, Fragment, Name, keyword_offset};
+use crate::syntax::{CreateThing, Fragment, Kind, Name, keyword_offset};
 use crate::things::compile::{Culprit, Feed, Reach, Refusal, Tick, check_clauses, check_partitioning};
 
 pub struct Definition {
@@ -35,13 +35,11 @@ impl Written<'_> {
 
     /// For errors that have a position in the query's own text.
     fn in_query<T>(&self, work: impl FnOnce() -> T) -> T {
-        let offset = self.statement.query.offset;
-        amend(work, |error| {
-            error
-                .shifted(self.text[..offset].chars().count())
-                .or_at(self.text, offset)
-                .or_hint("The query must run as a SELECT of its own.")
-        })
+        let hint = match self.statement.kind {
+            Kind::Thing => "The query must run as a SELECT of its own.",
+            Kind::Set => "A cell's expression is SQL over one row of the table, and its condition is boolean.",
+        };
+        amend(work, |error| error.traced(&self.statement.query, self.text).or_hint(hint))
     }
 
     fn literal(&self, literal: &Fragment, hint: &str, check: impl FnOnce(&str)) -> String {
@@ -52,14 +50,14 @@ impl Written<'_> {
 
     fn locate(&self, parsed: &Parsed, Refusal { error, culprit }: Refusal) -> Error {
         let CreateThing { query, key, partition_by, reads, .. } = self.statement;
-        let in_query = |location| query.offset + parsed.offset(location);
+        let in_query = |location| query.origin(parsed.offset(location));
         let offset = match culprit {
             Culprit::Query => None,
             Culprit::Node(node) => node.location().map(in_query),
             Culprit::Keywords(words) => words
                 .iter()
                 .find_map(|word| keyword_offset(&query.text, settings::lexing(), &[word]))
-                .map(|offset| query.offset + offset),
+                .map(|offset| query.origin(offset)),
             Culprit::KeyClause => Some(key.offset),
             Culprit::PartitionClause => partition_by.as_ref().map(|column| column.offset),
             Culprit::Relation(oid) => {
@@ -74,12 +72,17 @@ impl Written<'_> {
                     .map(|name| name.offset)
             }
         };
-        error.at(self.text, offset.unwrap_or(query.offset))
+        let error = error.at(self.text, offset.unwrap_or(query.origin(0)));
+        // The rules that sets share are worded for things.
+        if self.statement.kind == Kind::Set && error.message().starts_with("a thing") {
+            return error.reworded("a thing's query", "a cell").reworded("a thing", "a set");
+        }
+        error
     }
 
     /// `writes` are the relations that the Thing will make or replace.
     pub fn define(&self, writes: &[&Place]) -> Definition {
-        let CreateThing { time_zone, every, partition_by, .. } = self.statement;
+        let CreateThing { time_zone, every, .. } = self.statement;
         let zone = time_zone.as_ref().map(|zone| {
             self.literal(zone, "Write a name such as 'Europe/Paris' or 'UTC'.", |zone| {
                 settings::with(c"TimeZone", zone, || ())
@@ -88,11 +91,7 @@ impl Written<'_> {
         let every =
             every.as_ref().map(|every| self.literal(every, "Write an interval such as '5 minutes'.", check_period));
         settings::with(c"TimeZone", &zone.unwrap_or_else(|| settings::get(c"TimeZone")), || {
-            let options = Options::new(
-                partition_by.as_ref().map(|column| column.text.clone()),
-                every,
-                !self.statement.reads.is_empty(),
-            );
+            let options = Options::new(self.statement, every);
             let parsed = self.in_query(|| Parsed::one(&self.statement.query.text));
             self.check(&parsed, writes, options).map_err(|refusal| self.locate(&parsed, refusal)).or_raise()
         })
@@ -114,7 +113,9 @@ impl Written<'_> {
         let query = self.in_query(|| settings::with(c"search_path", &path, || parsed.analyse()));
         let (key, owner, reads) = (&self.statement.key.text, role::current(), self.reads());
         check_clauses(query, Some(key))?;
-        let reach = self.in_query(|| options.run_as(owner).run(|| Reach::of(query, reads, owner, &mut Vec::new())))?;
+        let reach = self.in_query(|| {
+            options.run_as(owner).run(|| Reach::of(self.statement.kind, query, reads, owner, &mut Vec::new()))
+        })?;
         options.partition_by.as_ref().map_or(Ok(()), |column| check_partitioning(query, &reach, key, column))?;
         let registry = registry();
         for source in &reach.sources {
@@ -141,11 +142,10 @@ impl Written<'_> {
 
     /// Catches a Thing that names what it writes, which may not exist yet for the analysis to find.
     fn check_named(&self, parsed: &Parsed, writes: &[&Place]) {
-        let offset = self.statement.query.offset;
         let in_query = parsed.relations().into_iter().map(|(schema, name, location)| Name {
             schema,
             name,
-            offset: offset + parsed.offset(location),
+            offset: self.statement.query.origin(parsed.offset(location)),
         });
         for name in in_query.chain(self.statement.reads.iter().cloned()) {
             let Some(place) = writes.iter().find(|place| place.name == name.name) else { continue };

@@ -6,26 +6,24 @@ use crate::catalog::{Face, Links, Parts, registry};
 use crate::pg::error::{Code, Error, OrRaise, amend};
 use crate::pg::lock::{self, Mode};
 use crate::pg::{Oid, acl, catalog, routine};
-use crate::syntax::Name;
-use crate::things::reading::view_of;
-
-const SEE_THINGS: &str = "SHOW THINGS lists the things that you can see.";
+use crate::syntax::{Kind, Name};
+use crate::things::reading::{kind_of, view_of};
 
 /// Takes no lock. The error points at the name in `text`.
-pub fn find_thing(text: &str, name: &Name) -> Result<Oid, Error> {
+pub fn find(kind: Kind, text: &str, name: &Name) -> Result<Oid, Error> {
+    let noun = kind.noun();
     let error = match amend(|| resolve(name, Mode::None), |error| error.at(text, name.offset)) {
-        Some(relation) if view_of(relation).is_some() => return Ok(relation),
-        Some(_) => Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not a thing")),
-        None => Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("thing \"{name}\" does not exist")),
+        Some(relation) if view_of(relation).is_some() && kind_of(relation) == kind => return Ok(relation),
+        Some(_) => Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not a {noun}")),
+        None => Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("{noun} \"{name}\" does not exist")),
     };
-    Err(error.at(text, name.offset).with_hint(SEE_THINGS))
+    Err(error.at(text, name.offset).with_hint("SHOW THINGS and SHOW CELLS list those that you can see."))
 }
 
 pub fn check_owner(thing: Oid) {
     if !acl::owns(thing) {
-        acl::denied(format!("must be owner of thing {}", catalog::name(thing)))
-            .with_hint("Only its owner manages a thing.")
-            .raise();
+        let message = format!("must be owner of {} {}", kind_of(thing).noun(), catalog::name(thing));
+        acl::denied(message).with_hint("Only its owner manages it.").raise();
     }
 }
 
@@ -53,10 +51,10 @@ pub fn lock_for_removal(thing: Oid, sources: Mode) -> Links {
     links_of(thing)
 }
 
-pub fn drop_things(text: &str, names: &[Name], if_exists: bool, cascade: bool) {
+pub fn drop_things(kind: Kind, text: &str, names: &[Name], if_exists: bool, cascade: bool) {
     let mut things = Vec::new();
     for name in names {
-        match find_thing(text, name) {
+        match find(kind, text, name) {
             Ok(thing) => {
                 amend(|| check_owner(thing), |error| error.at(text, name.offset));
                 things.push(thing);
@@ -69,7 +67,7 @@ pub fn drop_things(text: &str, names: &[Name], if_exists: bool, cascade: bool) {
     }
     things.iter().for_each(|&thing| remove_parts_with(lock_for_removal(thing, Mode::AccessExclusive)));
     let reword = |error: Error| {
-        let message = error.message().replacen("foreign table", "thing", 1);
+        let message = error.message().replacen("foreign table", kind.noun(), 1);
         error.with_message(message).at(text, names[0].offset)
     };
     amend(|| catalog::drop_relations(&things, cascade), reword);
@@ -85,7 +83,7 @@ fn remove_parts_with(links: Links) {
 }
 
 pub fn refresh(text: &str, name: &Name) {
-    let thing = find_thing(text, name).or_raise();
+    let thing = find(Kind::Thing, text, name).or_raise();
     amend(|| check_owner(thing), |error| error.at(text, name.offset));
     lock::lock(thing, Mode::AccessShare);
     reconcile(links_of(thing), Occasion::Refresh);

@@ -12,7 +12,7 @@ use crate::things::engine::TriggerSpec;
 pub const GUARD: TriggerSpec = TriggerSpec { suffix: "_guard", timing: Timing::BeforeEachRow, function: "guard" };
 
 fn refusal(table: Oid, view: Option<Oid>) -> Error {
-    let writer = view.map_or_else(|| "asql".into(), |view| format!("thing \"{}\"", title(view)));
+    let writer = view.map_or_else(|| "asql".into(), title);
     let error = Error::new(
         Code::ERRCODE_WRONG_OBJECT_TYPE,
         format!("cannot change table \"{}\", which only {writer} writes", catalog::name(table)),

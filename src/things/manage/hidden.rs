@@ -10,7 +10,7 @@ use crate::pg::relation::Relation;
 use crate::pg::role::RunAs;
 use crate::pg::value::{Column, Type};
 use crate::pg::{Oid, spi};
-use crate::syntax::quote_ident;
+use crate::syntax::{Kind, quote_ident};
 use crate::things::compile::Thing;
 use crate::things::engine::find_index_name;
 
@@ -49,7 +49,7 @@ pub fn create_view(parts: &Parts, suffix: &str, query: Query, owner: Oid) -> Oid
 /// Replaces whatever is there. Gives false if the stored rows were fine.
 pub fn mend_store(thing: &Thing, owner: Oid) -> bool {
     let (parts, shape) = (&thing.parts, &thing.shape);
-    if shape.find_store(parts).is_some() {
+    if thing.options.kind() == Kind::Set || shape.find_store(parts).is_some() {
         return false;
     }
     let sequence = parts.sql(Parts::VERSION);

@@ -11,5 +11,5 @@ mod triggers;
 
 pub use create::create;
 pub use ddl::{around_ddl, own_ddl};
-pub use drop::{drop_things, find_thing, refresh};
+pub use drop::{drop_things, find, refresh};
 pub use guard::refuse_write;

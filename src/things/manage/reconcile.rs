@@ -10,8 +10,9 @@ use crate::pg::error::{Code, Error};
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::{Oid, acl, inval, spi, xact};
-use crate::things::compile::{Feed, Loaded, Thing, load, now};
-use crate::things::engine::{fits_into, kept_store, request_rebuild, settle_now};
+use crate::syntax::Kind;
+use crate::things::compile::{Feed, Loaded, Thing, load, now, title};
+use crate::things::engine::{fits_into, load_new, request_rebuild, settle_now, upkeep};
 use std::rc::Rc;
 
 pub enum Occasion {
@@ -61,7 +62,7 @@ pub fn reconcile(links: Links, occasion: Occasion) {
         wanted.iter().filter(|trigger| !trigger.exists(&thing.parts)).map(|trigger| trigger.table).collect();
     let indexes = links.into.map(|table| hidden::missing_into_indexes(&thing, table)).unwrap_or_default();
     let is_sound = |entry: &Entry| {
-        kept_store(entry, &thing).is_ok() && entry.watched == loaded.watched && missing.is_empty() && indexes.is_empty()
+        upkeep(entry, &thing).is_ok() && entry.watched == loaded.watched && missing.is_empty() && indexes.is_empty()
     };
     if is_alteration && before.as_deref().is_some_and(is_sound) {
         return;
@@ -111,8 +112,8 @@ pub fn reconcile(links: Links, occasion: Occasion) {
 
 #[track_caller]
 fn refuse(links: Links, error: Error) -> ! {
-    let message = format!("this would break thing \"{}\": {}", catalog::name(links.thing), error.message());
-    error.with_message(message).with_hint("Drop or replace the thing first.").raise()
+    let message = format!("this would break {}: {}", title(links.view), error.message());
+    error.with_message(message).with_hint("Drop or replace it first.").raise()
 }
 
 /// Ties the parts to the Thing's own relation, which a dump does not.
@@ -194,12 +195,13 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
     let current = registry().entry(links.view).cloned();
     let entry = Entry {
         links,
+        is_set: thing.options.kind() == Kind::Set,
         fingerprint: thing.fingerprint,
         sources: thing.sources.iter().map(|source| source.oid).collect(),
         tables: thing.tables.clone(),
         watched: loaded.watched.clone(),
         uses_code: thing.uses_code,
-        stale: thing.store.as_ref().err().cloned(),
+        stale: thing.obstacle.clone(),
         clock: current.as_ref().map_or_else(now, |entry| entry.clock),
         expires: current.as_ref().and_then(|entry| entry.expires),
     };
@@ -237,7 +239,12 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
         Occasion::Altered => "definition changed",
     };
     request_rebuild(links.view, cause);
-    if !matches!(occasion, Occasion::Altered) || before.is_some_and(|before| before.stale.is_some()) {
+    if entry.is_set {
+        // Any other set is loaded by the worker, after the commit.
+        if matches!(occasion, Occasion::Defined { .. }) {
+            load_new(links.view);
+        }
+    } else if !matches!(occasion, Occasion::Altered) || before.is_some_and(|before| before.stale.is_some()) {
         settle_now(links.view);
     }
 }

@@ -33,7 +33,7 @@ fn cost(thing: &Thing, source: &Source) -> String {
         Engine::Regroup(_) => "the groups that the row belongs to are computed again from their rows".into(),
         Engine::Delta(delta) => {
             let rows = if delta.join.is_some() { "the row and its join partners are" } else { "the row is" };
-            let extremes = delta.folder.measures.iter().any(|measure| measure.is_extreme());
+            let extremes = delta.folder.has_extremes();
             format!(
                 "{rows} added to or taken from the group{}",
                 if extremes { ", which is read again if it loses its minimum or maximum" } else { "" }

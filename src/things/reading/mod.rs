@@ -1,6 +1,7 @@
 //! Reading a Thing, and reporting on it.
 
 mod explain;
+mod gauge;
 mod overlay;
 mod reader;
 mod show;
@@ -9,23 +10,28 @@ mod verify;
 
 pub use explain::{explain, explain_sql};
 pub use reader::Reader;
-pub use show::{show, show_sql};
-pub use status::{count_rows, status};
+pub use show::{show, show_sql, visible_columns};
+pub use status::{can_reside, count_rows, each_row, status, visible_view};
 pub use verify::{verify, verify_sql};
 
 use crate::catalog::{Face, Parts, registry};
 use crate::pg::error::{Code, Error};
 use crate::pg::lock::{self, Mode};
 use crate::pg::{Oid, acl, catalog, inval, role};
+use crate::syntax::Kind;
 use crate::things::compile::{Thing, load};
 use std::rc::Rc;
 
-/// The view behind a Thing's own relation.
+/// The view behind a Thing's or a set's own relation.
 pub fn view_of(relation: Oid) -> Option<Oid> {
     match registry().behind(relation) {
         Some(entry) => (entry.links.thing == relation).then_some(entry.links.view),
-        None => Parts::behind(relation).filter(|&(face, _)| face == Face::Thing).map(|(_, view)| view),
+        None => Parts::behind(relation).filter(|&(face, _)| face != Face::Into).map(|(_, view)| view),
     }
+}
+
+pub fn kind_of(relation: Oid) -> Kind {
+    if catalog::label(relation).is_some_and(|label| Face::Cells.is_in(&label)) { Kind::Set } else { Kind::Thing }
 }
 
 /// The Thing, with its stored rows locked against being replaced.
@@ -50,7 +56,7 @@ fn open_for_caller(relation: Oid) -> Rc<Thing> {
     lock::lock(relation, Mode::AccessShare);
     // A policy on a table that is itself the Thing would be bypassed.
     if !acl::may_select(role::current(), relation) || acl::row_security_applies(role::current(), relation) {
-        acl::denied(format!("permission denied for thing {}", catalog::name(relation)))
+        acl::denied(format!("permission denied for {} {}", kind_of(relation).noun(), catalog::name(relation)))
             .with_hint("It takes SELECT on all its rows.")
             .raise();
     }

@@ -1,6 +1,7 @@
 //! A scan of a Thing: its stored rows, those with the transaction's own changes laid over them, or
 //! its query. The choice is made at execution, so that cached plans stay right.
 
+use super::gauge::Gauge;
 use super::overlay::Overlay;
 use super::{open, view_of};
 use crate::catalog::{Entry, registry};
@@ -15,14 +16,16 @@ use crate::pg::rows::{RowStore, Sorter, memory_limit};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, catalog, xact};
+use crate::resident::{Resident, Set};
 use crate::things::compile::{Feed, Store, Thing, load, now};
-use crate::things::engine::{Changes, apply, due, has_expired, has_unseen_rows, is_maintaining, kept_store, survey};
+use crate::things::engine::{Changes, apply, due, has_expired, has_unseen_rows, is_maintaining, survey, upkeep};
 use std::cmp::Ordering;
 use std::rc::Rc;
 
 /// With more changes than this pending, a lookup may rather run the query for its key.
 const FEW_CHANGES: usize = 256;
 const UNKNOWN_ROWS: f64 = 1000.0;
+const BYTES_PER_RESIDENT_KEY: f64 = 30.0;
 const ROWS_PER_SHARED_KEY: f64 = 10.0;
 
 /// The transaction's own changes, until they have been turned into the overlay.
@@ -36,13 +39,16 @@ enum Spool {
     /// All rows of the query.
     Everything,
     Sorted(Sorter),
+    /// Rows end to end, of which so many have been given.
+    Few(Vec<Value>, usize, #[expect(dead_code, reason = "it holds the values")] Memory),
 }
 
 pub struct Reader {
     /// What `next` gives, in place of the cursor and the overlay.
     spool: Option<Spool>,
     everything: Option<RowStore>,
-    /// `None` when the query runs.
+    /// Neither is there when the query runs.
+    gauge: Option<Gauge>,
     cursor: Option<Cursor>,
     overlay: Option<Overlay>,
     pending: Pending,
@@ -66,8 +72,7 @@ pub struct Reader {
 }
 
 /// Whether the stored rows are the query's result under this snapshot, apart from own changes.
-fn trusted<'a>(entry: &'a Entry, thing: &'a Thing, snapshot: Snapshot) -> Option<&'a Store> {
-    let store = kept_store(entry, thing).ok()?;
+fn is_trusted(entry: &Entry, thing: &Thing, snapshot: Snapshot) -> bool {
     // A build reads the latest rows, whatever its transaction's snapshot.
     let built = registry()
         .writer(thing.view)
@@ -76,11 +81,9 @@ fn trusted<'a>(entry: &'a Entry, thing: &'a Thing, snapshot: Snapshot) -> Option
         let Feed::Thing(view) = source.feed else { return true };
         let (entry, loaded) = (registry().entry(view).cloned(), load(view));
         let thing = loaded.as_ref().and_then(|loaded| loaded.thing.as_ref().ok());
-        entry
-            .zip(thing)
-            .is_some_and(|(entry, thing)| due(view).is_empty() && trusted(&entry, thing, snapshot).is_some())
+        entry.zip(thing).is_some_and(|(entry, thing)| due(view).is_empty() && is_trusted(&entry, thing, snapshot))
     });
-    (built && upstream_settled && !has_expired(entry) && !has_unseen_rows(entry)).then_some(store)
+    upkeep(entry, thing).is_ok() && built && upstream_settled && !has_expired(entry) && !has_unseen_rows(entry)
 }
 
 fn in_order(thing: &Thing, order: Order, a: &[Value], b: &[Value]) -> Ordering {
@@ -100,12 +103,16 @@ impl Reader {
         };
         // A refresh shows in a snapshot a moment before its new clock is announced.
         let clock_is_sure = || changes.is_empty() || thing.tick.is_none() || registry().is_current(thing.view);
-        let store = match &entry {
-            _ if is_maintaining() => thing.store.as_ref().ok(),
-            Some(entry) if changes.iter().all(fit) && clock_is_sure() => trusted(entry, &thing, snapshot),
-            _ => None,
-        };
-        let store = store.copied();
+        let trusted = entry
+            .as_ref()
+            .is_some_and(|entry| changes.iter().all(fit) && clock_is_sure() && is_trusted(entry, &thing, snapshot));
+        let store = thing.store.filter(|_| trusted || is_maintaining());
+        // Memory holds the latest commits, which is not what a snapshot for the whole transaction sees.
+        let resident = thing
+            .resident()
+            .filter(|_| trusted && !xact::is_repeatable())
+            .and_then(|_| Resident::open(thing.view, thing.fingerprint));
+        let gauge = resident.map(|resident| Gauge { resident, changes: changes.clone() });
         let clock = thing
             .tick
             .map(|_| {
@@ -118,6 +125,7 @@ impl Reader {
         Self {
             spool,
             everything,
+            gauge,
             cursor,
             overlay,
             pending,
@@ -156,19 +164,10 @@ impl Reader {
         let mut step = |only: Option<&[u8]>| {
             apply(thing, store, survey(thing, changes, self.clock, only), self.clock, self.snapshot, &mut overlay)
         };
-        let by_image = thing.folds_at_once().is_some_and(|delta| delta.folder.has_one_image_per_group())
-            && thing.shape.groups.len() == 1;
         let count: usize = changes.iter().map(|changes| changes.count()).sum();
         match probe {
-            Probe::Keys(keys) if by_image => {
-                let mut image = Vec::new();
-                self.compute(|| {
-                    for &key in keys {
-                        image.clear();
-                        thing.shape.key().ty.put(&mut image, key);
-                        step(Some(&image));
-                    }
-                });
+            Probe::Keys(keys) if thing.finds_changes_by_image() => {
+                self.compute(|| keys.iter().for_each(|&key| step(Some(&thing.key_image(key)))))
             }
             Probe::Keys(keys)
                 if count > FEW_CHANGES && thing.query.cost_of_one() * (keys.len() as f64) < count as f64 =>
@@ -207,6 +206,29 @@ impl Reader {
         self.overlay = Some(overlay);
     }
 
+    /// All rows go where those of the query would, so only a lookup gives true.
+    fn read_gauge(&mut self, probe: &Probe) -> bool {
+        let Some(gauge) = &self.gauge else { return false };
+        let (thing, types, memory) = (&self.thing, self.types(), Memory::scratch());
+        match probe {
+            Probe::Keys(keys) => {
+                let mut values = Vec::with_capacity(types.len());
+                let mut keep = |row: &[Value]| {
+                    memory.run(|| values.extend(types.iter().zip(row).map(|(ty, &value)| ty.copy(value))))
+                };
+                memory.run(|| gauge.read(thing, self.snapshot, Some(keys), &mut keep));
+                self.spool = Some(Spool::Few(values, 0, memory));
+            }
+            Probe::Range(_) if self.everything.is_none() => {
+                let mut rows = RowStore::new(types);
+                self.everything =
+                    memory.run(|| gauge.read(thing, self.snapshot, None, &mut |row| rows.push(row))).then_some(rows);
+            }
+            Probe::Range(_) => {}
+        }
+        self.spool.is_some()
+    }
+
     fn run_query(&mut self, probe: &Probe) {
         let Probe::Keys(keys) = probe else {
             self.everything();
@@ -233,7 +255,7 @@ impl Reader {
         self.keys.clear();
         self.extra.clear();
         self.lay_changes_over(&probe);
-        if self.store.is_none() {
+        if self.store.is_none() && !self.read_gauge(&probe) {
             self.run_query(&probe);
         }
         match probe {
@@ -314,10 +336,13 @@ impl Table for Reader {
     fn estimate(table: Oid) -> Estimate {
         let loaded = view_of(table).and_then(load);
         let thing = loaded.as_ref().and_then(|loaded| loaded.thing.as_ref().ok());
-        let stored = thing.and_then(|thing| Relation::try_open(thing.store.as_ref().ok()?.table, Mode::AccessShare));
+        let stored = thing.and_then(|thing| Relation::try_open(thing.store?.table, Mode::AccessShare));
         let rows_per_key =
             if thing.is_none_or(|thing| thing.shape.has_one_row_per_key()) { 1.0 } else { ROWS_PER_SHARED_KEY };
-        Estimate { rows: stored.map_or(UNKNOWN_ROWS, |stored| stored.estimated_rows()), rows_per_key }
+        let in_memory = || Some(Set::find(thing?.view)?.status()?.2 as f64 / BYTES_PER_RESIDENT_KEY);
+        let rows =
+            stored.as_ref().map_or_else(|| in_memory().unwrap_or_default().max(UNKNOWN_ROWS), Relation::estimated_rows);
+        Estimate { rows, rows_per_key, is_ordered: stored.is_some() }
     }
 
     fn open(table: Oid, types: &[Type], snapshot: Snapshot) -> Self {
@@ -342,6 +367,13 @@ impl Table for Reader {
             Some(Spool::Stored(rows)) => rows.next(&mut self.row),
             Some(Spool::Everything) => self.everything.as_ref().is_some_and(|rows| rows.next(&mut self.row)),
             Some(Spool::Sorted(sorter)) => sorter.next(&mut self.row),
+            Some(Spool::Few(values, given, _)) => {
+                let row = values.chunks(self.thing.shape.visible).nth(*given);
+                *given += 1;
+                self.row.clear();
+                self.row.extend_from_slice(row?);
+                true
+            }
             None => return self.next_merged(),
         };
         found.then_some(&self.row)

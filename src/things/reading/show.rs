@@ -10,7 +10,7 @@ use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Column, Type, Value};
-use crate::syntax::Fragment;
+use crate::syntax::{Fragment, Spliced};
 use crate::things::compile::{Meta, Thing};
 
 const HISTORY: [(&str, Type, Meta); 3] = [
@@ -34,21 +34,27 @@ pub fn select_and_define(columns: &[Column]) -> (String, String) {
     (list.collect::<Vec<_>>().join(", "), format!("asql_row({})", definitions.collect::<Vec<_>>().join(", ")))
 }
 
-pub fn show_sql(relation: Oid, keys: Option<&[Fragment]>) -> String {
+pub fn show_sql(relation: Oid, offset: usize, keys: Option<&[Fragment]>) -> Spliced {
     let mut columns = visible_columns(relation);
     columns.extend(HISTORY.map(|(name, ty, _)| Column::new(name, ty)));
     let (key, thing) = (columns[0].ty, regclass(relation));
     let (list, definitions) = select_and_define(&columns);
     let order = if crate::pg::equality::Equality::of(key).is_sortable() { " ORDER BY 1" } else { "" };
+    let mut sql = Spliced::default();
     let Some(keys) = keys else {
-        return format!("SELECT {list} FROM asql.thing_rows({thing}) AS {definitions}{order}");
+        sql.add(&format!("SELECT {list} FROM asql.thing_rows({thing}) AS {definitions}{order}"), offset);
+        return sql;
     };
-    let keys: Vec<_> = keys
-        .iter()
-        .map(|given| format!("(CAST(({}) AS {}){})", given.text, key.name(), key.collate_clause()))
-        .collect();
-    let keys = format!("(SELECT DISTINCT asql_given.column1 FROM (VALUES {}) asql_given) asql_key", keys.join(", "));
-    format!("SELECT {list} FROM {keys}, asql.thing_rows({thing}, asql_key.column1) AS {definitions}{order}")
+    sql.add(&format!("SELECT {list} FROM (SELECT DISTINCT asql_given.column1 FROM (VALUES "), offset);
+    let cast = format!(") AS {}){})", key.name(), key.collate_clause());
+    for (at, given) in keys.iter().enumerate() {
+        sql.add(if at == 0 { "(CAST((" } else { ", (CAST((" }, given.offset).add_copy(given).add(&cast, given.offset);
+    }
+    sql.add(
+        &format!(") asql_given) asql_key, asql.thing_rows({thing}, asql_key.column1) AS {definitions}{order}"),
+        offset,
+    );
+    sql
 }
 
 fn check_key_type(call: &Call, thing: &Thing) {

@@ -16,7 +16,7 @@ use crate::things::compile::{Thing, load};
 use crate::things::engine::staleness;
 
 /// The view of a Thing that the caller may know about.
-fn visible_view(relation: Oid) -> Option<Oid> {
+pub fn visible_view(relation: Oid) -> Option<Oid> {
     lock::lock(relation, Mode::AccessShare);
     view_of(relation).filter(|_| acl::is_monitor() || acl::owns(relation) || acl::may_select(role::current(), relation))
 }
@@ -48,16 +48,25 @@ pub fn status(call: &Call) -> Value {
 
 /// `asql.thing_size(thing)`: NULL while the Thing is stale, since counting would run its query.
 pub fn count_rows(call: &Call) -> Value {
-    let view = visible_view(call.arg(0).oid()).filter(|&view| staleness(view).is_none());
-    let Some(thing) = view.and_then(load).and_then(|loaded| loaded.thing.as_ref().ok().cloned()) else {
-        return Value::NULL;
-    };
-    let (mut reader, mut count) = (Reader::new(thing, Snapshot::active()), 0_i64);
+    let relation = call.arg(0).oid();
+    let view = visible_view(relation)
+        .filter(|&view| staleness(view).is_none() && !acl::row_security_applies(role::current(), relation));
+    let mut count = 0_i64;
+    view.map(|view| each_row(view, |_| count += 1)).map(|()| count).into()
+}
+
+/// Checks no privilege.
+pub fn each_row(view: Oid, mut each: impl FnMut(&[Value])) {
+    let Some(loaded) = load(view) else { return };
+    let mut reader = Reader::new(loaded.usable(view), Snapshot::active());
     reader.start(Probe::Range(Vec::new()), Order::Any);
-    while reader.next().is_some() {
-        count += 1;
+    while let Some(row) = reader.next() {
+        each(row);
     }
-    count.into()
+}
+
+pub fn can_reside(view: Oid) -> bool {
+    load(view).is_some_and(|loaded| loaded.thing.as_ref().is_ok_and(|thing| thing.resident().is_some()))
 }
 
 fn waiting_for(thing: &Thing) -> String {

@@ -1,0 +1,33 @@
+//! A worker does what is due in one database, and leaves.
+
+use crate::catalog::registry;
+use crate::pg::error::{Code, Error};
+use crate::pg::{Oid, inval, process};
+use crate::resident::{self, Set, Wait};
+use crate::things;
+
+pub fn main(database: Oid) {
+    process::connect(Some(database));
+    let sets = process::transaction(|| {
+        inval::catch_up();
+        let registry = registry();
+        resident::forget_others(|view| registry.entry(view).is_some());
+        registry.entries().filter(|entry| entry.is_set).map(|entry| entry.links.view).collect::<Vec<_>>()
+    });
+    let sets = sets.map_err(Error::log).unwrap_or_default();
+    let mut due: Vec<Oid> = sets.iter().copied().filter(|&view| Set::want(view).is_some_and(Set::is_due)).collect();
+    while !due.is_empty() {
+        due.into_iter().for_each(load);
+        due = sets.iter().copied().filter(|&view| Set::find(view).is_some_and(Set::is_due)).collect();
+    }
+}
+
+fn load(view: Oid) {
+    let Err(error) = process::transaction(|| things::load_set(view)) else { return };
+    let is_busy = error.is(Code::ERRCODE_LOCK_NOT_AVAILABLE) || error.is(Code::ERRCODE_T_R_DEADLOCK_DETECTED);
+    Set::find(view).into_iter().for_each(|set| set.postpone(if is_busy { Wait::Lock } else { Wait::Failure }));
+    if !is_busy {
+        let message = format!("asql could not load a set: {}", error.message());
+        error.with_message(message).log();
+    }
+}
