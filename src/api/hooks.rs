@@ -2,8 +2,9 @@
 
 use super::statements;
 use crate::catalog::registry;
-use crate::pg::hooks::{self, Hooks, Tag, Translation, Utility};
+use crate::pg::hooks::{self, Hooks, Tag, Translation};
 use crate::pg::snapshot::Snapshot;
+use crate::pg::utility::Utility;
 use crate::pg::{Oid, process, redirect, xact};
 use crate::{resident, things};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
@@ -32,6 +33,10 @@ impl Hooks for Asql {
     fn before_reading(relations: &mut dyn Iterator<Item = Oid>, snapshot: Snapshot) -> bool {
         things::before_reading(relations, snapshot)
     }
+
+    fn forbids_workers() -> bool {
+        things::forbids_workers()
+    }
 }
 
 pub fn install() {
@@ -45,7 +50,10 @@ pub fn install() {
     }
     hooks::install::<Asql>();
     xact::on_event(|event| {
-        things::on_transaction_event(event);
+        // A FATAL error does not unwind, so it may have left the change buffer borrowed.
+        if !process::is_exiting() {
+            things::on_transaction_event(event);
+        }
         resident::on_transaction_event(event);
     });
     process::on_database_drop(resident::forget_database);

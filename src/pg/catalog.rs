@@ -253,16 +253,17 @@ pub(super) fn collation_name(collation: Oid) -> (String, String) {
     }
 }
 
-/// What a user's type looks like as text: an enum's labels, or a row's field names.
+/// The parts of a user's type that DDL can change.
 pub struct TypeShape {
-    pub words: Vec<String>,
+    pub fields: Vec<String>,
+    pub labels: Vec<String>,
     /// The relations that define the row types in it.
     pub relations: Vec<Oid>,
 }
 
 impl TypeShape {
     pub fn of(ty: Oid) -> Self {
-        let mut shape = Self { words: Vec::new(), relations: Vec::new() };
+        let mut shape = Self { fields: Vec::new(), labels: Vec::new(), relations: Vec::new() };
         let mut waiting = vec![ty];
         while let Some(ty) = waiting.pop().map(|ty| {
             // SAFETY: takes a plain integer.
@@ -278,12 +279,12 @@ impl TypeShape {
                     shape.relations.push(relation);
                     for (_, column) in Relation::open(relation, Mode::AccessShare).columns() {
                         waiting.push(column.ty.oid);
-                        shape.words.push(column.name);
+                        shape.fields.push(column.name);
                     }
                 }
                 let labels = Some((pg_sys::EnumTypIdLabelIndexId.into(), &[ty][..]));
                 scan(pg_sys::EnumRelationId, labels, |row| {
-                    shape.words.push(format!(
+                    shape.labels.push(format!(
                         "{}{}",
                         row.values[0].oid().to_u32(),
                         from_server(row.values[3].datum().cast_mut_ptr())

@@ -122,6 +122,10 @@ impl Equality {
             (true, _) => i64::MIN,
             (_, true) if self.ty.by_value => self.ty.integer(value),
             (_, true) => stable_hash(self.ty.image(&value)),
+            // These have no hash function, but equal values print alike.
+            _ if [pg_sys::TSVECTOROID, pg_sys::TSQUERYOID].contains(&self.base) => {
+                stable_hash(self.ty.display(value).as_bytes())
+            }
             _ if !self.is_hashable() => 0,
             // SAFETY: the type's own hash function gets a value of the type.
             _ => unsafe {

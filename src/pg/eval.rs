@@ -2,17 +2,20 @@
 
 use super::error::{Code, Error};
 use super::expr::Expr;
+use super::memory::Memory;
 use super::ports::call;
+use super::role::{self, RunAs};
 use super::slot;
 use super::value::{Type, Value};
 use pgrx::pg_sys;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ptr::null_mut;
 
 enum Step {
     Input(usize),
     IsPresent(usize),
-    Program(*mut pg_sys::ExprState),
+    /// The planned expression, and its program.
+    Program(*mut pg_sys::Expr, Cell<*mut pg_sys::ExprState>),
 }
 
 /// A column of an expression stands for the input with its number; `$1` is a `timestamptz`.
@@ -20,7 +23,11 @@ enum Step {
 pub struct Evaluator {
     steps: Vec<Step>,
     context: *mut pg_sys::ExprContext,
-    has_programs: bool,
+    /// Holds the programs, if there are any.
+    memory: Option<RefCell<Memory>>,
+    owner: RunAs,
+    /// An error leaves a function's own state half way, so the programs are made again.
+    is_spoilt: Cell<bool>,
     busy: Cell<bool>,
 }
 
@@ -43,16 +50,36 @@ impl Evaluator {
             let step = |expr: &Expr| match (expr.as_column(), expr.as_presence_test().and_then(Expr::as_column)) {
                 (Some(column), _) => Step::Input(column.column as usize - 1),
                 (_, Some(column)) => Step::IsPresent(column.column as usize - 1),
-                _ => Step::Program(pg_sys::ExecInitExpr(pg_sys::expression_planner(expr.copy().0.cast()), null_mut())),
+                _ => Step::Program(pg_sys::expression_planner(expr.copy().0.cast()), Cell::new(null_mut())),
             };
             let steps: Vec<_> = exprs.iter().map(step).collect();
             let context = pg_sys::CreateStandaloneExprContext();
             (*context).ecxt_scantuple =
                 pg_sys::MakeSingleTupleTableSlot(slot::anonymous_descriptor(inputs), &raw const pg_sys::TTSOpsVirtual);
             (*context).ecxt_param_list_info = parameters(&[(Type::TIMESTAMPTZ, Value::NULL)]);
-            let has_programs = steps.iter().any(|step| matches!(step, Step::Program(_)));
-            Self { steps, context, has_programs, busy: Cell::new(false) }
+            let memory = steps
+                .iter()
+                .any(|step| matches!(step, Step::Program(..)))
+                .then(|| Memory::lasting(c"asql programs").into());
+            let owner = RunAs::new(role::current(), []);
+            let evaluator = Self { steps, context, memory, owner, is_spoilt: Cell::new(false), busy: Cell::new(false) };
+            evaluator.memory.iter().for_each(|memory| evaluator.compile(memory));
+            evaluator
         }
+    }
+
+    #[cold]
+    fn compile(&self, memory: &RefCell<Memory>) {
+        let compile = || {
+            for step in &self.steps {
+                if let Step::Program(expr, program) = step {
+                    // SAFETY: the expression has been planned, and needs no plan node.
+                    program.set(unsafe { pg_sys::ExecInitExpr(*expr, null_mut()) });
+                }
+            }
+        };
+        self.owner.run_with_any_settings(|| memory.borrow_mut().turn(compile));
+        self.is_spoilt.set(false);
     }
 
     #[inline]
@@ -65,7 +92,10 @@ impl Evaluator {
             .raise();
         }
         let evaluation = Evaluation { evaluator: self, input };
-        if self.has_programs {
+        if let Some(memory) = &self.memory {
+            if self.is_spoilt.get() {
+                self.compile(memory);
+            }
             // SAFETY: the context, its slot and its one parameter were made in `new`.
             unsafe {
                 slot::fill((*self.context).ecxt_scantuple, input);
@@ -90,8 +120,8 @@ impl Evaluation<'_> {
             Step::Input(at) => self.input[at],
             Step::IsPresent(at) => (!self.input[at].null).into(),
             // SAFETY: the program was compiled for the context, whose slot holds the input.
-            Step::Program(program) => unsafe {
-                let mut null = false;
+            Step::Program(_, ref program) => unsafe {
+                let (program, mut null) = (program.get(), false);
                 let run = (*program).evalfunc.expect("a compiled expression can run");
                 Value::new(call(|| run(program, self.evaluator.context, &mut null)), null)
             },
@@ -103,5 +133,6 @@ impl Drop for Evaluation<'_> {
     #[inline]
     fn drop(&mut self) {
         self.evaluator.busy.set(false);
+        self.evaluator.is_spoilt.set(self.evaluator.memory.is_some() && std::thread::panicking());
     }
 }

@@ -3,12 +3,12 @@
 
 use super::error::{Error, amend, guard};
 use super::expr::Expr;
-use super::lock::Mode;
 use super::parse::Parsed;
-use super::ports::{bare, call, copy_node};
+use super::ports::{bare, call, make_node};
 use super::snapshot::{Pinned, Snapshot};
 use super::text::from_server;
-use super::{catalog, list, redirect};
+use super::utility::{Utility, concerns_us};
+use super::{list, redirect, spi};
 use pgrx::pg_sys::{self, NodeTag, Oid, ProcessUtilityContext as Context};
 use std::ffi::c_char;
 use std::ptr::null_mut;
@@ -39,117 +39,8 @@ pub trait Hooks {
     fn utility(statement: &mut Utility, run: &dyn Fn(&Utility));
     /// True when the statement needs a new snapshot to see what this did.
     fn before_reading(relations: &mut dyn Iterator<Item = Oid>, snapshot: Snapshot) -> bool;
-}
-
-/// DDL, `TRUNCATE` or `COPY table TO`.
-pub struct Utility {
-    statement: *mut pg_sys::PlannedStmt,
-    pub is_top_level: bool,
-}
-
-impl Utility {
-    fn node(&self) -> Expr {
-        // SAFETY: a utility statement has its node.
-        Expr(unsafe { (*self.statement).utilityStmt })
-    }
-
-    /// The tree may belong to a cached plan, so it is copied before it is changed.
-    unsafe fn edit<'a, T>(&mut self, tag: NodeTag) -> Option<&'a mut T> {
-        // SAFETY: the caller names the type that goes with the tag.
-        unsafe {
-            self.node().cast::<T>(tag)?;
-            self.statement = copy_node(self.statement);
-            self.node().cast(tag)
-        }
-    }
-
-    /// For `TRUNCATE`, takes out the tables that `skip` picks. It is told whether the table is all
-    /// that the statement would empty.
-    pub fn skip_truncating(&mut self, mut skip: impl FnMut(Oid, bool) -> bool) {
-        // SAFETY: the type goes with the tag, and the list holds names.
-        unsafe {
-            let Some(truncate) = self.edit::<pg_sys::TruncateStmt>(NodeTag::T_TruncateStmt) else { return };
-            let names = list::pointers::<pg_sys::RangeVar>(truncate.relations);
-            let alone = names.len() == 1 && truncate.behavior == pg_sys::DropBehavior::DROP_RESTRICT;
-            truncate.relations =
-                list::of(names.filter(|&name| {
-                    !catalog::resolve_range_var(name, Mode::None).is_some_and(|table| skip(table, alone))
-                }));
-        }
-    }
-
-    /// Makes `CREATE TRIGGER` replace a trigger of the same name, if its function is in this schema.
-    pub fn replace_trigger_from(&mut self, schema: &str) {
-        // SAFETY: the type goes with the tag, and a function's name is a list of strings.
-        unsafe {
-            let Some(create) = self.edit::<pg_sys::CreateTrigStmt>(NodeTag::T_CreateTrigStmt) else { return };
-            create.replace |=
-                !create.isconstraint && from_server((*list::nth::<pg_sys::String>(create.funcname, 0)).sval) == schema;
-        }
-    }
-
-    /// Whether it can change neither what a query gives nor who may run it.
-    pub fn keeps_results(&self) -> bool {
-        use pg_sys::AlterTableType::*;
-        const HARMLESS: [Type; 15] = [
-            AT_AddConstraint,
-            AT_ValidateConstraint,
-            AT_ColumnDefault,
-            AT_SetStatistics,
-            AT_SetRelOptions,
-            AT_ClusterOn,
-            AT_ReplicaIdentity,
-            AT_EnableTrig,
-            AT_EnableAlwaysTrig,
-            AT_EnableReplicaTrig,
-            AT_EnableTrigAll,
-            AT_EnableTrigUser,
-            AT_DisableTrig,
-            AT_DisableTrigAll,
-            AT_DisableTrigUser,
-        ];
-        // SAFETY: the type goes with the tag, and the list holds commands.
-        unsafe {
-            match self.node().cast::<pg_sys::AlterTableStmt>(NodeTag::T_AlterTableStmt) {
-                Some(alter) => {
-                    alter.objtype != pg_sys::ObjectType::OBJECT_VIEW
-                        && list::pointers::<pg_sys::AlterTableCmd>(alter.cmds)
-                            .all(|command| HARMLESS.contains(&(*command).subtype))
-                }
-                None => [NodeTag::T_IndexStmt, NodeTag::T_TruncateStmt].contains(&(*self.node().0).type_),
-            }
-        }
-    }
-
-    /// Whether it makes a trigger, an index, a view or a grant.
-    pub fn may_complete_a_restore(&self) -> bool {
-        // SAFETY: a utility statement has its node.
-        [NodeTag::T_CreateTrigStmt, NodeTag::T_IndexStmt, NodeTag::T_ViewStmt, NodeTag::T_GrantStmt]
-            .contains(unsafe { &(*self.node().0).type_ })
-    }
-
-    /// The table of `COPY table TO`.
-    pub fn copied_table(&self) -> Option<Oid> {
-        // SAFETY: the type goes with the tag.
-        unsafe {
-            catalog::resolve_range_var(self.node().cast::<pg_sys::CopyStmt>(NodeTag::T_CopyStmt)?.relation, Mode::None)
-        }
-    }
-}
-
-unsafe fn concerns_us(node: Expr) -> bool {
-    // SAFETY: the caller passes a utility statement, and each type goes with its tag.
-    unsafe {
-        match (*node.0).type_ {
-            NodeTag::T_CopyStmt => node
-                .cast::<pg_sys::CopyStmt>(NodeTag::T_CopyStmt)
-                .is_some_and(|copy| !copy.is_from && !copy.relation.is_null()),
-            NodeTag::T_TruncateStmt => true,
-            // These ask about the statement that they wrap.
-            NodeTag::T_ExplainStmt | NodeTag::T_PrepareStmt | NodeTag::T_ExecuteStmt => false,
-            _ => pg_sys::GetCommandLogLevel(node.0) == pg_sys::LogStmtLevel::LOGSTMT_DDL,
-        }
-    }
+    /// Whether parallel workers would miss something that only this backend knows.
+    fn forbids_workers() -> bool;
 }
 
 /// Runs `work` for the ASQL statement at byte `location` of `text`.
@@ -223,7 +114,10 @@ unsafe extern "C-unwind" fn utility<H: Hooks>(
                 }
                 return true;
             }
-            let ours = context != Context::PROCESS_UTILITY_SUBCOMMAND && concerns_us(node) && H::is_active();
+            let ours = context != Context::PROCESS_UTILITY_SUBCOMMAND
+                && !spi::is_own(text)
+                && concerns_us(node)
+                && H::is_active();
             if ours {
                 let mut utility = Utility { statement, is_top_level: context == Context::PROCESS_UTILITY_TOPLEVEL };
                 H::utility(&mut utility, &|utility| call(|| run(utility.statement)));
@@ -252,6 +146,12 @@ unsafe extern "C-unwind" fn start<H: Hooks>(query: *mut pg_sys::QueryDesc, flags
                 let old =
                     std::mem::replace(&mut (*query).snapshot, pg_sys::RegisterSnapshot(Pinned::statement().get().0));
                 pg_sys::UnregisterSnapshot(old);
+            }
+            if runs && (*(*query).plannedstmt).parallelModeNeeded && H::forbids_workers() {
+                // The plan may be cached. Outside parallel mode its leader does all the work.
+                let serial = make_node(NodeTag::T_PlannedStmt);
+                *serial = pg_sys::PlannedStmt { parallelModeNeeded: false, ..*(*query).plannedstmt };
+                (*query).plannedstmt = serial;
             }
         });
         NEXT_START.unwrap_or(bare::standard_ExecutorStart)(query, flags);

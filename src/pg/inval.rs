@@ -10,7 +10,7 @@ use std::rc::{Rc, Weak};
 #[derive(Default)]
 pub struct Changed {
     pub relations: HashSet<Oid>,
-    /// A function, an aggregate or an enum.
+    /// A function, an aggregate, an enum or a text search configuration.
     pub code: bool,
     pub roles: bool,
     /// Messages were lost, so anything may have changed.
@@ -119,7 +119,7 @@ pub fn init() {
     // SAFETY: the callbacks touch only Rust state that is never borrowed across a server call.
     unsafe {
         pg_sys::CacheRegisterRelcacheCallback(Some(relation), none);
-        for cache in [SysCacheIdentifier::PROCOID, SysCacheIdentifier::ENUMOID] {
+        for cache in [SysCacheIdentifier::PROCOID, SysCacheIdentifier::ENUMOID, SysCacheIdentifier::TSCONFIGOID] {
             pg_sys::CacheRegisterSyscacheCallback(cache as i32, Some(code), none);
         }
         for cache in [SysCacheIdentifier::AUTHOID, SysCacheIdentifier::AUTHMEMROLEMEM] {

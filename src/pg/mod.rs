@@ -40,6 +40,7 @@ pub mod snapshot;
 pub mod spi;
 mod text;
 pub mod trigger;
+pub mod utility;
 pub mod value;
 pub mod writer;
 pub mod xact;

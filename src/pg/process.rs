@@ -52,6 +52,11 @@ pub fn has_ended_for(snapshot: Snapshot, transaction: u32) -> bool {
     unsafe { !pg_sys::XidInMVCCSnapshot(transaction.into(), snapshot.0) }
 }
 
+pub fn is_exiting() -> bool {
+    // SAFETY: reads a flag.
+    unsafe { pg_sys::proc_exit_inprogress }
+}
+
 pub fn is_standby() -> bool {
     // SAFETY: takes no arguments.
     unsafe { pg_sys::RecoveryInProgress() }

@@ -1,7 +1,7 @@
 //! Open relations and what the relation cache knows of them.
 
 use super::cursor::Comparison;
-use super::expr::Operator;
+use super::expr::{Expr, Operator};
 use super::lock::Mode;
 use super::memory::aborting;
 use super::ports::{self, attributes, copy_node};
@@ -46,7 +46,7 @@ pub struct Index {
     pub oid: Oid,
     /// Zero stands for an expression.
     pub columns: Vec<i16>,
-    pub first_type: Oid,
+    pub expressions: Vec<Expr>,
     /// Of each key column: its operator family and its collation.
     orders: Vec<(Oid, Oid)>,
     pub unique: bool,
@@ -71,7 +71,7 @@ impl Index {
             Self {
                 oid: index.oid(),
                 columns: form.indkey.values.as_slice(form.indnkeyatts as usize).to_vec(),
-                first_type: index.first_column().map_or(Oid::INVALID, |(_, ty)| ty.oid),
+                expressions: Expr::each_of(pg_sys::RelationGetIndexExpressions(index.0)),
                 orders: (0..form.indnkeyatts as usize)
                     .map(|at| (*index.data().rd_opfamily.add(at), *index.data().rd_indcollation.add(at)))
                     .collect(),
@@ -142,7 +142,7 @@ impl Relation {
     pub fn uses_inheritance(&self) -> bool {
         // SAFETY: takes a plain integer.
         let has_parent = || unsafe { ports::has_superclass(self.oid()) };
-        self.kind() == Kind::Table
+        self.kind() != Kind::Partitioned
             && !self.is_partition()
             && (has_parent() || self.children(Mode::None).next().is_some())
     }
@@ -208,17 +208,11 @@ impl Relation {
             || !self.data().rd_rules.is_null()
     }
 
-    fn open_indexes(&self) -> impl Iterator<Item = Relation> {
-        // SAFETY: returns a list of OIDs.
-        unsafe { list::oids(pg_sys::RelationGetIndexList(self.0)) }.map(|oid| Relation::open(oid, Mode::AccessShare))
-    }
-
     pub fn indexes(&self) -> Vec<Index> {
-        self.open_indexes().map(Index::of).collect()
-    }
-
-    pub fn index_named(&self, name: &str) -> Option<Index> {
-        self.open_indexes().find(|index| index.name() == name).map(Index::of)
+        // SAFETY: returns a list of OIDs.
+        unsafe { list::oids(pg_sys::RelationGetIndexList(self.0)) }
+            .map(|oid| Index::of(Relation::open(oid, Mode::AccessShare)))
+            .collect()
     }
 
     /// Whether a table has never held a row since it was made or truncated.
@@ -245,8 +239,12 @@ impl Relation {
 
     /// Whether a running statement has changed rows whose AFTER triggers have not fired yet.
     pub fn has_unfired_triggers(oid: Oid) -> bool {
-        // Only a running statement keeps the relation open; that rules out deferred triggers cheaply.
-        let running = || Self::try_open(oid, Mode::None).is_some_and(|relation| relation.data().rd_refcnt > 1);
+        // Deferred triggers wait between statements too. Only a running statement keeps the relation
+        // open, or runs a trigger after a foreign key has cascaded to it.
+        let running = || {
+            super::xact::is_in_trigger()
+                || Self::try_open(oid, Mode::None).is_some_and(|relation| relation.data().rd_refcnt > 1)
+        };
         // SAFETY: takes a plain integer.
         super::lock::is_held(oid, Mode::RowExclusive) && running() && unsafe { pg_sys::AfterTriggerPendingOnRel(oid) }
     }

@@ -29,6 +29,30 @@ impl RunAs {
         Self { role, settings: settings.into_iter().map(|(name, value)| (name, encode(value))).collect() }
     }
 
+    /// Leaves out the settings that PostgreSQL no longer accepts, and names one of them.
+    pub fn drop_invalid_settings(&mut self) -> Option<String> {
+        let (context, source, action) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION, GucAction::GUC_ACTION_SAVE);
+        let is_invalid = |(name, value): &mut (&CStr, CString)| {
+            // SAFETY: the strings are terminated; this only checks the value, and reports nothing.
+            unsafe {
+                pg_sys::set_config_option(
+                    name.as_ptr(),
+                    value.as_ptr(),
+                    context,
+                    source,
+                    action,
+                    false,
+                    pg_sys::DEBUG5 as i32,
+                    false,
+                ) == 0
+            }
+        };
+        let mut settings = std::mem::take(&mut self.settings);
+        let invalid = self.run_with_any_settings(|| settings.extract_if(.., is_invalid).last());
+        self.settings = settings;
+        invalid.map(|(name, _)| name.to_string_lossy().into_owned())
+    }
+
     /// For SQL that asql wrote itself, and that runs no user's code.
     pub fn superuser() -> Self {
         let settings = [(c"search_path", "pg_catalog, pg_temp"), (c"client_min_messages", "warning")];

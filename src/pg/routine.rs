@@ -66,6 +66,11 @@ impl Routine {
         Self { oid, name, schema: form.pronamespace, volatility, source, behaviour }
     }
 
+    /// Whether it is the extension's function of this name.
+    pub fn is_own(&self, name: &str) -> bool {
+        self.name == name && catalog::schema_name(self.schema) == "asql"
+    }
+
     /// The functions that PostgreSQL knows it to use: an aggregate's parts, or those in a parsed body.
     pub fn parts(&self) -> Vec<Oid> {
         let mut parts = Vec::new();
@@ -80,8 +85,8 @@ impl Routine {
         parts
     }
 
-    /// The users' functions with this name, in any schema.
-    pub fn named(name: &str) -> Vec<Oid> {
+    /// The users' functions with this name, in the schemas that `may_be_meant` takes.
+    pub fn named(name: &str, may_be_meant: impl Fn(Oid) -> bool) -> Vec<Oid> {
         let none = pg_sys::Datum::null();
         // SAFETY: the list holds rows of pg_proc, read before it is released.
         let mut found: Vec<Oid> = unsafe {
@@ -93,7 +98,11 @@ impl Routine {
                 .iter()
                 .map(|&member| &*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_proc>(&raw mut (*member).tuple));
             let found = forms
-                .filter(|form| !is_builtin(form.oid) && !catalog::is_temporary_schema(form.pronamespace))
+                .filter(|form| {
+                    !is_builtin(form.oid)
+                        && !catalog::is_temporary_schema(form.pronamespace)
+                        && may_be_meant(form.pronamespace)
+                })
                 .map(|form| form.oid)
                 .collect();
             pg_sys::ReleaseCatCacheList(list);

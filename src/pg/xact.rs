@@ -29,6 +29,10 @@ facts! {
     is_repeatable -> bool = pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32;
     is_read_only -> bool = pg_sys::XactReadOnly;
     is_parallel -> bool = pg_sys::IsInParallelMode();
+    is_parallel_worker -> bool = pg_sys::ParallelWorkerNumber >= 0;
+    /// Whether it can go on after the client's current statement.
+    is_block -> bool = pg_sys::IsTransactionBlock();
+    is_in_trigger -> bool = pgrx::direct_function_call::<i32>(pg_sys::pg_trigger_depth, &[]) != Some(0);
     is_logical_replication -> bool = pg_sys::IsLogicalWorker();
     is_binary_upgrade -> bool = pg_sys::IsBinaryUpgrade;
     /// Whether the session has the settings with which every dump begins.

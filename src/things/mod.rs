@@ -6,7 +6,7 @@ mod manage;
 mod reading;
 
 pub use compile::define_settings;
-pub use engine::{before_reading, load_set, on_transaction_event, on_trigger, staleness};
+pub use engine::{before_reading, forbids_workers, load_set, on_transaction_event, on_trigger, staleness};
 pub use manage::{around_ddl, create, drop_things, find, own_ddl, refresh, refuse_write};
 pub use reading::{
     Reader, can_reside, count_rows, each_row, explain, explain_sql, show, show_sql, status, verify, verify_sql,

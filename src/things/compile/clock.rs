@@ -5,7 +5,7 @@ use crate::pg::expr::{Expr, Keyword, Kind};
 use crate::pg::query::Query;
 use crate::pg::routine::{Routine, is_builtin};
 use crate::pg::value::Type;
-use crate::pg::{catalog, xact};
+use crate::pg::xact;
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 use pgrx::pg_sys;
 use std::ffi::CString;
@@ -78,17 +78,13 @@ fn from_parameter(node: Expr, rest: &mut impl FnMut(Expr) -> Expr) -> Option<(Ex
             }
             pg_sys::F_AGE_TIMESTAMP => (age(pg_sys::F_AGE_TIMESTAMP_TIMESTAMP, node, rest(args[0])), Tick::DAILY),
             pg_sys::F_AGE_TIMESTAMPTZ => (age(pg_sys::F_AGE_TIMESTAMPTZ_TIMESTAMPTZ, node, rest(args[0])), Tick::DAILY),
-            _ if !is_builtin(function) && args.is_empty() && is_curdate(&Routine::of(function)) => {
+            _ if !is_builtin(function) && args.is_empty() && Routine::of(function).is_own("curdate") => {
                 (today(), Tick::DAILY)
             }
             _ => return None,
         },
         _ => return None,
     })
-}
-
-fn is_curdate(routine: &Routine) -> bool {
-    routine.name == "curdate" && catalog::schema_name(routine.schema) == "asql"
 }
 
 fn age(function: u32, call: Expr, time: Expr) -> Expr {

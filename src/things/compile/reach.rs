@@ -10,7 +10,7 @@ use crate::pg::query::{Clause, Query, Range, TableRef};
 use crate::pg::relation::{self, Persistence, Relation};
 use crate::pg::routine::{Routine, Volatility, is_builtin};
 use crate::pg::value::stable_hash;
-use crate::pg::{HashSet, Oid, acl};
+use crate::pg::{HashSet, Oid, acl, settings};
 use crate::syntax;
 
 /// Built-in stable functions that read the session or the catalogs.
@@ -159,13 +159,15 @@ impl Reach {
 
 impl Survey<'_> {
     fn finish(mut self) -> Reach {
-        // Only code that turns a value into text shows its type's labels and field names.
-        for ty in self.types {
+        let stored = self.reach.query.groups().into_iter().map(|group| group.expr.ty().oid);
+        for ty in self.types.into_iter().chain(stored) {
             let shape = TypeShape::of(ty);
             self.watched.extend(shape.relations);
-            if !self.reach.plain {
+            self.evidence.extend(shape.fields.join("\0").bytes());
+            // Only code that turns a value into text shows an enum's labels.
+            if !self.reach.plain && !shape.labels.is_empty() {
                 self.reach.uses_code = true;
-                self.evidence.extend(shape.words.join("\0").bytes());
+                self.evidence.extend(shape.labels.join("\0").bytes());
             }
         }
         self.reach.query.waive_privileges();
@@ -245,10 +247,13 @@ impl Survey<'_> {
         source.columns.sort_unstable();
         source.columns.dedup();
         if source.any_column {
-            let described = relation
-                .columns()
-                .into_iter()
-                .map(|(_, column)| format!("{}\0{}\0", column.name, column.ty.oid.to_u32()));
+            let described = relation.columns().into_iter().map(|(_, column)| {
+                format!(
+                    "{}\0{:?}\0",
+                    column.name,
+                    (column.ty.oid.to_u32(), column.ty.typmod, column.ty.collation.to_u32())
+                )
+            });
             self.evidence.extend(described.chain(source.hidden.then_some(name)).flat_map(String::into_bytes));
         }
         Ok(())
@@ -326,7 +331,16 @@ impl Survey<'_> {
             return Err(Refusal::unsupported(culprit, message, "Pass the value to the function as an argument."));
         }
         routine.parts().into_iter().try_for_each(|part| self.function(part, culprit, certain))?;
-        let named = words.iter().filter(|(_, called)| *called).flat_map(|(name, _)| Routine::named(name));
+        // A schema counts if it is on the path, or if the body or the function's own settings name it.
+        let (path, own) = (settings::search_path(), String::from_utf8_lossy(&routine.behaviour));
+        let may_be_meant = |schema| {
+            Some(catalog::schema_name(schema)).is_some_and(|name| {
+                path.contains(&name)
+                    || words.iter().any(|(word, _)| *word == name)
+                    || own.contains("search_path") && own.contains(&name)
+            })
+        };
+        let named = words.iter().filter(|(_, called)| *called).flat_map(|(name, _)| Routine::named(name, may_be_meant));
         named.into_iter().try_for_each(|function| self.function(function, culprit, false))
     }
 

@@ -10,6 +10,7 @@ use super::trace::{Edge, Trace, sole_occurrence};
 use crate::pg::equality::Equality;
 use crate::pg::eval::Evaluator;
 use crate::pg::expr::Expr;
+use crate::pg::value::Value;
 
 pub struct Lookup {
     pub source: usize,
@@ -19,11 +20,17 @@ pub struct Lookup {
     pub may_fail: bool,
 }
 
+pub struct UnmatchedKey {
+    pub key: Evaluator,
+    pub nulls: Vec<Value>,
+    pub may_fail: bool,
+}
+
 #[derive(Default)]
 pub struct Regroup {
     pub lookups: Vec<Lookup>,
     /// The key of rows in which an outer join found no match, if the key comes from its optional side.
-    pub unmatched_key: Option<Evaluator>,
+    pub unmatched_key: Option<UnmatchedKey>,
     pub locks: JoinLocks,
 }
 
@@ -75,8 +82,19 @@ impl Regroup {
         }
         members.sort_unstable();
         members.dedup();
-        let unmatched_key =
-            trace.occurrences[root].optional.then(|| Evaluator::new(&[], &[key.map_columns(|_, ty| Expr::null(ty))]));
+        let unmatched_key = trace.occurrences[root].optional.then(|| {
+            // The NULL is an input, so that nothing is evaluated while compiling.
+            let columns = key.columns();
+            let types: Vec<_> = columns.iter().map(|&(_, ty)| ty).collect();
+            let over_nulls = key.map_columns(|column, ty| {
+                Expr::column(0, columns.iter().position(|(other, _)| *other == column).unwrap_or(0) as i16 + 1, ty)
+            });
+            UnmatchedKey {
+                key: Evaluator::new(&types, &[over_nulls]),
+                nulls: vec![Value::NULL; types.len()],
+                may_fail: key.as_column().is_none(),
+            }
+        });
         Self { lookups, unmatched_key, locks: JoinLocks::new(trace, &builder.sources, &members, Some(&hops)) }
     }
 }

@@ -135,7 +135,9 @@ impl Thing {
         let options = Options::of(view.oid())
             .filter(|options| options.has_reads == parts.find(Parts::READS).is_some())
             .ok_or_else(incomplete)?;
-        let (owner, memory) = (Rc::new(options.run_as(view.owner())), Memory::lasting(c"asql thing"));
+        let mut owner = options.run_as(view.owner());
+        let invalid = owner.drop_invalid_settings().map(|name| format!("its setting of {name} is no longer valid"));
+        let (owner, memory) = (Rc::new(owner), Memory::lasting(c"asql thing"));
         let compile = |memory: Memory| {
             let (reach, columns) = memory
                 .run(|| {
@@ -147,7 +149,7 @@ impl Thing {
                     Reach::of(options.kind(), query, reads, view.owner(), watched).map(|reach| (reach, query.columns()))
                 })
                 .map_err(|refusal| refusal.error)?;
-            let obstacle = obstacle(&reach, watched)?;
+            let obstacle = obstacle(&reach, watched)?.or(invalid.filter(|_| !reach.plain));
             let Reach { query, tick, plain, uses_code, fingerprint, .. } = reach;
             let sources: Vec<Source> = reach.sources.into_iter().map(Source::new).collect();
             let tables = sources

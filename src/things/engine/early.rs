@@ -14,14 +14,57 @@ use crate::pg::local::Local;
 use crate::pg::memory::Memory;
 use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::{Type, put_row, stable_hash};
-use crate::pg::{Oid, catalog, lock, xact};
+use crate::pg::{Oid, catalog, inval, lock, xact};
 use crate::things::compile::{load, title};
 
-/// The last command in which this transaction settled early.
-static LAST_SETTLE: Local<Option<u32>> = Local::new();
+/// Past this many early settles a transaction takes whole Things, so that its locks stay few.
+const MOST_SETTLES_BY_VALUE: u32 = 16;
+
+#[derive(Default)]
+struct Early {
+    /// The last command in which this transaction settled early, and how often it has.
+    last: Option<u32>,
+    count: u32,
+    /// The views of the Things whose clock was found to have moved on, too early to lock them.
+    expired: Vec<Oid>,
+}
+
+static EARLY: Local<Early> = Local::new();
 
 pub(super) fn forget() {
-    LAST_SETTLE.with(Option::take);
+    EARLY.with(std::mem::take);
+}
+
+pub(super) fn may_lock_values() -> bool {
+    EARLY.with(|early| early.count < MOST_SETTLES_BY_VALUE)
+}
+
+/// A cursor's snapshot can be older than a settle, and then has the changes nowhere.
+pub fn sees_early_settles(snapshot: Snapshot) -> bool {
+    EARLY.with(|early| early.last).is_none_or(|command| snapshot.sees_command(command))
+}
+
+/// A worker can neither settle, nor be given the new snapshot that follows a settle.
+pub fn forbids_workers() -> bool {
+    let (registry, due) = (registry(), pending::views_due());
+    let tables: Vec<Oid> =
+        registry.entries().filter(|_| !due.is_empty()).filter_map(|entry| entry.links.into).collect();
+    EARLY.with(|early| early.last.is_some())
+        || registry.upstream(&tables).iter().any(|entry| due.contains(&entry.links.view))
+}
+
+/// Before the commit settles.
+pub(super) fn request_refreshes() {
+    let expired = EARLY.with(|early| std::mem::take(&mut early.expired));
+    expired.into_iter().filter(|_| !xact::is_read_only()).for_each(request_refresh);
+}
+
+/// Another reader may have just done it.
+fn request_refresh(view: Oid) {
+    inval::catch_up();
+    if registry().entry(view).is_some_and(|entry| has_expired(entry)) {
+        request_rebuild(view, &staleness(view).unwrap_or_default());
+    }
 }
 
 /// True when the statement needs a new snapshot.
@@ -53,27 +96,27 @@ pub fn before_reading(relations: &mut dyn Iterator<Item = Oid>, snapshot: Snapsh
             Error::new(Code::ERRCODE_WARNING, message).with_hint("Run REFRESH THING.").warn();
         }
     }
-    !tables.is_empty() && LAST_SETTLE.with(|last| *last).is_some_and(|command| !snapshot.sees_command(command))
+    !tables.is_empty() && !sees_early_settles(snapshot)
 }
 
 fn bring_up_to_date(entry: &Entry) {
     let view = entry.links.view;
-    let unseen = has_unseen_rows(entry);
-    let expired = has_expired(entry)
-        && entry.stale.is_none()
-        && !xact::is_repeatable()
-        && !xact::is_read_only()
-        && !xact::is_parallel();
-    if expired {
-        // Another reader may have just done it.
-        lock::lock(view, lock::Mode::Exclusive);
-        if registry().entry(view).is_some_and(|entry| has_expired(entry)) {
-            request_rebuild(view, &staleness(view).unwrap_or_default());
+    if has_unseen_rows(entry) {
+        pending::change(view, None, |changes| changes.whole = true);
+    }
+    if has_expired(entry) && entry.stale.is_none() && !xact::is_read_only() && !xact::is_parallel() {
+        // A refresh holds up every commit until this transaction ends, which a mere reader may not.
+        let ends_soon_or_locks_anyway = !xact::is_block() || !pending::due(view).is_empty();
+        if ends_soon_or_locks_anyway && !xact::is_repeatable() {
+            lock::lock(view, lock::Mode::Exclusive);
+            request_refresh(view);
+            // If another reader has done it, the statement's snapshot is too old.
+            note_settle();
+        } else {
+            EARLY.with(|early| early.expired.extend((!early.expired.contains(&view)).then_some(view)));
         }
     }
-    let mark_unseen = || unseen.then(|| pending::change(view, None, |changes| changes.whole = true));
-    mark_unseen();
-    if pending::due(view).is_empty() && !expired {
+    if pending::due(view).is_empty() {
         return;
     }
     if xact::is_parallel() {
@@ -83,15 +126,22 @@ fn bring_up_to_date(entry: &Entry) {
             .with_hint("Declare the function that reads it PARALLEL UNSAFE.")
             .raise();
     }
-    if xact::is_repeatable() {
-        settle_within_snapshot(entry)
-    } else {
-        settle(view, None)
-    }
-    // Those rows are now in, and must not be added again when they are captured.
-    mark_unseen();
-    LAST_SETTLE.with(|last| *last = Some(xact::command()));
+    if xact::is_repeatable() { settle_within_snapshot(entry) } else { settle_early(view, None) }
+}
+
+fn note_settle() {
+    EARLY.with(|early| (early.last, early.count) = (Some(xact::command()), early.count + 1));
     xact::end_command();
+}
+
+/// `witness` is told of each change as well.
+pub fn settle_early(view: Oid, witness: Option<&mut dyn Sink>) {
+    settle(view, witness);
+    // Rows that a running statement has written are now in, and must not be added again when captured.
+    if registry().entry(view).is_some_and(|entry| has_unseen_rows(entry)) {
+        pending::change(view, None, |changes| changes.whole = true);
+    }
+    note_settle();
 }
 
 /// Sums up a set of changes, in any order.
@@ -119,7 +169,7 @@ fn settle_within_snapshot(entry: &Entry) {
     let Some((thing, store)) =
         thing.as_ref().filter(|_| !rebuilds).and_then(|thing| Some((thing, kept_store(entry, thing)?)))
     else {
-        return settle(view, None);
+        return settle_early(view, None);
     };
     let [mut expected, mut actual] = [0; 2].map(|sum| Digest { types: &thing.shape.types, sum });
     xact::next_command();
@@ -127,7 +177,7 @@ fn settle_within_snapshot(entry: &Entry) {
     let step = || apply(thing, store, survey(thing, &changes, clock, None), clock, snapshot.get(), &mut expected);
     super::settle::maintaining(|| memory.run(|| thing.run(|| snapshot.get().run(step))));
     drop(changes);
-    settle(view, Some(&mut actual));
+    settle_early(view, Some(&mut actual));
     if expected.sum != actual.sum {
         let detail = format!("The transaction reads the INTO table of {} after writing its sources.", title(view));
         let error =

@@ -1,24 +1,46 @@
 //! An `INTO` table, which mirrors the visible columns of the stored rows.
 
 use super::diff::RowSet;
-use crate::catalog::Parts;
-use crate::pg::builtin::INT8OID;
 use crate::pg::cursor::{Comparison, Condition, Cursor, RowId};
 use crate::pg::equality::Equality;
 use crate::pg::error::{Code, Error};
+use crate::pg::expr::Kind;
+use crate::pg::inval::{Recording, Watch};
+use crate::pg::local::Local;
 use crate::pg::lock::Mode;
 use crate::pg::memory::Memory;
-use crate::pg::relation::Relation;
+use crate::pg::relation::{Index, Relation};
+use crate::pg::routine::Routine;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
-use crate::pg::{Oid, xact};
+use crate::pg::{HashMap, Oid, xact};
 use crate::things::compile::{Shape, Store, Thing};
 
-/// Of the index on `asql.group_hash(...)` through which a row is found.
-pub fn find_index_name(parts: &Parts) -> String {
-    parts.name("_find")
+/// The indexes on `asql.group_hash(...)`, each with the numbers of its arguments. Users may rename them.
+pub fn hash_indexes(table: &Relation) -> Vec<(Oid, Vec<i16>)> {
+    let hashed = |index: Index| {
+        let Kind::Call { function, args } =
+            index.expressions.first().filter(|_| index.btree && index.complete && index.columns == [0])?.kind()
+        else {
+            return None;
+        };
+        let columns = args.into_iter().map(|arg| Some(arg.as_column()?.column)).collect::<Option<_>>()?;
+        Routine::of(function).is_own("group_hash").then_some((index.oid, columns))
+    };
+    table.indexes().into_iter().filter_map(hashed).collect()
 }
+
+/// The index through which a row is found.
+pub fn find_index(table: Oid, shape: &Shape) -> Option<Oid> {
+    let table = Relation::open(table, Mode::AccessShare);
+    let numbers = table.column_numbers();
+    let wanted: Option<Vec<i16>> = shape.visible_groups().map(|&(place, _)| numbers.get(place).copied()).collect();
+    hash_indexes(&table).into_iter().find(|(_, columns)| Some(columns) == wanted.as_ref()).map(|(index, _)| index)
+}
+
+/// By table, for as long as the table and the Thing stay as they are.
+static FOUND: Local<HashMap<Oid, (Oid, Watch)>> = Local::new();
 
 /// Whether the relation has the Thing's columns.
 pub fn fits_into(relation: &Relation, thing: &Thing) -> bool {
@@ -34,15 +56,20 @@ pub struct IntoTable<'a> {
 
 impl<'a> IntoTable<'a> {
     pub fn open(table: Oid, thing: &'a Thing) -> Self {
-        let (relation, name) = (Relation::open(table, Mode::RowExclusive), find_index_name(&thing.parts));
-        let index = relation
-            .index_named(&name)
-            .filter(|index| index.btree && index.first_type == INT8OID && fits_into(&relation, thing));
+        let relation = Relation::open(table, Mode::RowExclusive);
+        let known = FOUND.with(|all| all.get(&table).filter(|(_, watch)| watch.is_intact()).map(|&(index, _)| index));
+        let index = known.or_else(|| {
+            let recording = Recording::start();
+            let index = find_index(table, &thing.shape).filter(|_| fits_into(&relation, thing))?;
+            let watch = recording.watch([table, thing.view]);
+            FOUND.with(|all| all.insert(table, (index, watch)));
+            Some(index)
+        });
         let Some(index) = index else {
             let message = format!("table \"{}\" no longer fits its thing", relation.name());
             Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Run REFRESH THING.").raise()
         };
-        let cursor = Cursor::open(table, index.oid, Mode::RowExclusive, Snapshot::own_and_committed());
+        let cursor = Cursor::open(table, index, Mode::RowExclusive, Snapshot::own_and_committed());
         Self {
             shape: &thing.shape,
             cursor,

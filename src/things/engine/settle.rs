@@ -55,6 +55,7 @@ pub fn on_transaction_event(event: Event) {
 }
 
 fn settle_all() {
+    super::early::request_refreshes();
     let mut views = pending::views_due();
     if !views.is_empty() {
         lock_relations(&views);
@@ -64,7 +65,7 @@ fn settle_all() {
         let registry = registry();
         views.sort_by_key(|&view| registry.rank(view));
         let depth = registry.rank(views[0]).0;
-        views.iter().take_while(|&&view| registry.rank(view).0 == depth).for_each(|&view| settle_now(view));
+        views.iter().take_while(|&&view| registry.rank(view).0 == depth).for_each(|&view| settle(view, None));
         views = pending::views_due();
     }
     pending::clear();
@@ -85,10 +86,6 @@ fn lock_relations(views: &[Oid]) {
             waiting.extend((!waiting.contains(&reader)).then_some(reader));
         }
     }
-}
-
-pub fn settle_now(view: Oid) {
-    settle(view, None);
 }
 
 /// `witness` is told of each change as well.
@@ -115,7 +112,7 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>) {
                     .enter(SHARED)
                     .into_iter()
                     .for_each(|(entry, loaded)| super::memory::settle(&entry, &loaded, &changes));
-            } else if rebuild.is_some() || !commit.try_shared() {
+            } else if rebuild.is_some() || !super::early::may_lock_values() || !commit.try_shared() {
                 commit.exclusively();
             }
         });

@@ -26,10 +26,12 @@ pub fn has_expired(entry: &Entry) -> bool {
     entry.expires.is_some_and(|expires| now() >= expires)
 }
 
-/// Whether a statement still running has changed source rows that have not been captured yet.
+/// Whether a statement still running has changed source rows that have not been captured yet. A
+/// parallel worker knows none of its leader's changes.
 #[inline]
 pub fn has_unseen_rows(entry: &Entry) -> bool {
-    xact::has_written() && entry.tables.iter().copied().any(Relation::has_unfired_triggers)
+    xact::has_written()
+        && (xact::is_parallel_worker() || entry.tables.iter().copied().any(Relation::has_unfired_triggers))
 }
 
 /// Why reads run the query, whatever their snapshot.

@@ -145,6 +145,16 @@ fn join_difference(
     Some(())
 }
 
+/// `None` if it failed on values that the query itself might never meet, so that only the query can tell.
+fn carefully(may_fail: bool, work: impl FnOnce()) -> Option<()> {
+    match may_fail {
+        false => work(),
+        true if xact::is_parallel() => return None,
+        true => attempt(work).ok()?,
+    }
+    Some(())
+}
+
 fn keys(thing: &Thing, regroup: &Regroup, changes: &[Rc<Changes>], clock: Value) -> Option<KeySet> {
     let (mut keys, home) = (KeySet::new(*thing.shape.key()), Memory::current());
     let most = memory_limit() / BYTES_PER_KEY;
@@ -155,17 +165,12 @@ fn keys(thing: &Thing, regroup: &Regroup, changes: &[Rc<Changes>], clock: Value)
     };
     for lookup in &regroup.lookups {
         let Some(rows) = changed_rows(thing, changes, lookup.source) else { continue };
-        let mut look = || lookup.join.run(clock, &[(0, &rows)], &mut |row, _| add(row[0]));
-        match lookup.may_fail {
-            false => look(),
-            true if xact::is_parallel() => return None,
-            true => attempt(look).ok()?,
-        }
+        carefully(lookup.may_fail, || lookup.join.run(clock, &[(0, &rows)], &mut |row, _| add(row[0])))?;
     }
     if let Some(unmatched) =
         regroup.unmatched_key.as_ref().filter(|_| changes.iter().any(|changes| changes.count() > 0))
     {
-        add(unmatched.on(&[], clock).get(0));
+        carefully(unmatched.may_fail, || add(unmatched.key.on(&unmatched.nulls, clock).get(0)))?;
     }
     (keys.keys().len() <= most).then_some(keys)
 }

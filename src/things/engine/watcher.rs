@@ -100,7 +100,8 @@ impl Watcher {
                     return;
                 }
                 for (row, weight) in [(old, -1), (new, 1)] {
-                    match (row, thing.folds_at_once()) {
+                    // A table in a WITH item that nothing uses is a source too.
+                    match (row, thing.folds_at_once().filter(|delta| delta.sources[0] == *at)) {
                         (None, _) => {}
                         (Some(row), Some(delta)) => {
                             delta.folder.fold(&mut changes.groups, row, weight, causes, Value::NULL)

@@ -13,7 +13,7 @@ use crate::pg::value::Column;
 use crate::pg::{Oid, role, spi};
 use crate::syntax::{CreateThing, IfExists, Name, quote_ident};
 use crate::things::compile::Tick;
-use crate::things::engine::{CREATED, find_index_name};
+use crate::things::engine::{CREATED, hash_indexes};
 use crate::things::reading::{kind_of, view_of};
 use std::rc::Rc;
 
@@ -109,16 +109,13 @@ fn make(definition: &Definition, place: &Place, into: Option<&Place>, old: Optio
     if let Some(old) = old {
         old.entry.iter().for_each(|entry| entry.remove());
         let kept = |table: &Oid| into.is_some_and(|into| into.taken_by == Some(*table));
-        let index = old
-            .links
-            .into
-            .filter(kept)
-            .and_then(|table| Relation::open(table, Mode::AccessExclusive).index_named(&find_index_name(&parts)));
+        let indexes =
+            old.links.into.filter(kept).map(|table| hash_indexes(&Relation::open(table, Mode::AccessExclusive)));
         let obsolete = [Parts::VIEW, Parts::READS]
             .into_iter()
             .filter_map(|part| parts.find(part))
             .chain(old.links.into.filter(|table| !kept(table)))
-            .chain(index.map(|index| index.oid));
+            .chain(indexes.into_iter().flatten().map(|(index, _)| index));
         obsolete.collect::<Vec<_>>().into_iter().for_each(|relation| Object::Relation(relation).remove());
     }
     let thing = make_face(place, &columns, is_table, &parts.label(Face::of(definition.options.kind())));

@@ -2,34 +2,38 @@
 //! that finds the Things concerned without knowing every kind of statement.
 
 use super::drop::links_of;
-use super::guard::{check_into, skips_truncate};
+use super::guard::{check_into, refuse_reshaping, skips_truncate};
 use super::reconcile::{Occasion, reconcile};
 use super::triggers;
 use crate::catalog::{Entry, Face, Parts, STORE_SCHEMA, registry};
 use crate::pg::error::{Code, Error, amend, attempt};
-use crate::pg::hooks::Utility;
 use crate::pg::inval::{Changed, Recording};
-use crate::pg::local::Flag;
 use crate::pg::lock::{self, Mode};
 use crate::pg::snapshot::{Snapshot, with_any_snapshot};
+use crate::pg::utility::Utility;
 use crate::pg::{catalog, xact};
-use crate::things::compile::{Feed, load, title};
-use crate::things::engine::before_reading;
+use crate::things::compile::{Feed, Thing, load, title};
+use crate::things::engine::{before_reading, request_rebuild};
 use std::rc::Rc;
 
-/// The statements that asql runs itself are accounted for by the one that they belong to.
-static INSIDE: Flag = Flag::new();
+/// How far a statement can have changed what it touched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    KeepsResults,
+    Any,
+    RewritesRows,
+}
 
 /// Runs one of ASQL's own statements, which may concern other Things as well.
 pub fn own_ddl(work: impl FnOnce()) {
     let recording = Recording::start();
-    INSIDE.raised(work);
+    work();
     xact::next_command();
-    follow(&recording.finish(), false);
+    follow(&recording.finish(), Effect::Any);
 }
 
 pub fn around_ddl(statement: &mut Utility, run: &dyn Fn(&Utility)) {
-    if INSIDE.is_raised() || xact::is_binary_upgrade() {
+    if xact::is_binary_upgrade() {
         return run(statement);
     }
     if let Some(table) = statement.copied_table() {
@@ -46,15 +50,21 @@ pub fn around_ddl(statement: &mut Utility, run: &dyn Fn(&Utility)) {
     if xact::is_restoring() {
         statement.replace_trigger_from("asql");
     }
-    let (keeps_results, may_complete) = (statement.keeps_results(), statement.may_complete_a_restore());
+    statement.reshaped_table().into_iter().for_each(refuse_reshaping);
+    let effect = match (statement.keeps_results(), statement.retypes_column()) {
+        (true, _) => Effect::KeepsResults,
+        (_, true) => Effect::RewritesRows,
+        _ => Effect::Any,
+    };
+    let may_complete = statement.may_complete_a_restore();
     let recording = Recording::start();
     amend(|| run(statement), name_things);
     if xact::has_written() && registry().table.is_some() {
         xact::next_command();
         let changed = recording.finish();
-        follow(&changed, keeps_results);
+        follow(&changed, effect);
         if may_complete && xact::is_restoring() {
-            INSIDE.raised(|| with_any_snapshot(|| adopt_restored(changed)));
+            with_any_snapshot(|| adopt_restored(changed));
         }
     }
 }
@@ -80,7 +90,7 @@ fn name_things(error: Error) -> Error {
     error.with_detail(detail)
 }
 
-fn follow(changed: &Changed, keeps_results: bool) {
+fn follow(changed: &Changed, effect: Effect) {
     let registry = registry();
     let touches = |entry: &Entry| {
         entry
@@ -98,13 +108,11 @@ fn follow(changed: &Changed, keeps_results: bool) {
     let mut entries: Vec<_> = registry.entries().filter(concerned).collect();
     entries.sort_by_key(|entry| registry.rank(entry.links.view));
     if !entries.is_empty() {
-        INSIDE.raised(|| {
-            with_any_snapshot(|| entries.into_iter().for_each(|entry| follow_one(entry, changed, keeps_results)))
-        });
+        with_any_snapshot(|| entries.into_iter().for_each(|entry| follow_one(entry, changed, effect)));
     }
 }
 
-fn follow_one(entry: &Entry, changed: &Changed, keeps_results: bool) {
+fn follow_one(entry: &Entry, changed: &Changed, effect: Effect) {
     let links = entry.links;
     if catalog::relation_name(links.view).is_none() {
         return entry.remove();
@@ -117,8 +125,20 @@ fn follow_one(entry: &Entry, changed: &Changed, keeps_results: bool) {
     if links.into.is_some_and(|table| changed.relations.contains(&table)) {
         check_into(links);
     }
-    if keeps_results {
+    if effect == Effect::KeepsResults {
         return;
+    }
+    // PostgreSQL refuses to retype a column that the query names, but not one that it reads unnamed.
+    let reads_unnamed = |thing: &Rc<Thing>| {
+        thing
+            .sources
+            .iter()
+            .any(|source| (source.any_column || source.whole) && changed.relations.contains(&source.oid))
+    };
+    if effect == Effect::RewritesRows
+        && load(links.view).is_some_and(|loaded| loaded.thing.as_ref().is_ok_and(reads_unnamed))
+    {
+        request_rebuild(links.view, "column retyped");
     }
     if entry.stale.is_none() {
         return reconcile(links, Occasion::Altered);

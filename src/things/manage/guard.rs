@@ -1,13 +1,14 @@
 //! Keeping everyone else from writing to, or constraining, the tables that asql writes.
 
-use crate::catalog::{Links, Parts, registry};
+use crate::catalog::{Entry, Links, Parts, registry};
 use crate::pg::error::{Code, Error};
 use crate::pg::lock::Mode;
 use crate::pg::relation::{Persistence, Relation};
 use crate::pg::trigger::{Firing, Timing};
-use crate::pg::{Oid, catalog, xact};
+use crate::pg::{Oid, acl, catalog, xact};
 use crate::things::compile::title;
 use crate::things::engine::TriggerSpec;
+use std::rc::Rc;
 
 pub const GUARD: TriggerSpec = TriggerSpec { suffix: "_guard", timing: Timing::BeforeEachRow, function: "guard" };
 
@@ -30,16 +31,35 @@ pub fn refuse_write(firing: &Firing) {
 /// Whether `TRUNCATE` should pass over this table. Tools that empty every table need that, and the
 /// table follows its sources anyway. Only a statement that aims at it `alone` is refused.
 pub fn skips_truncate(table: Oid, alone: bool) -> bool {
-    let registry = registry();
-    let face = registry.behind(table).map(|entry| entry.links.view);
+    let face = registry().behind(table).map(|entry| entry.links.view);
     if alone && face.is_some() {
         refusal(table, face).raise();
     }
-    face.is_some()
-        || registry.table == Some(table)
-        || registry.entries().any(|entry| {
-            entry.watched.contains(&table) && Parts::of_view(entry.links.view).find(Parts::ROWS) == Some(table)
-        })
+    registry().table == Some(table) || writer_of(table).is_some()
+}
+
+/// The view of the Thing that this relation shows or stores.
+fn writer_of(table: Oid) -> Option<Oid> {
+    let registry = registry();
+    let stores = |entry: &&Rc<Entry>| {
+        entry.watched.contains(&table) && Parts::of_view(entry.links.view).find(Parts::ROWS) == Some(table)
+    };
+    registry.behind(table).or_else(|| registry.entries().find(stores)).map(|entry| entry.links.view)
+}
+
+/// Before the statement runs: `USING` would write rows past the guard, and an index that is built
+/// concurrently would outlive a later refusal.
+pub fn refuse_reshaping(table: Oid) {
+    if let Some(view) = writer_of(table).filter(|_| acl::owns(table)) {
+        let message = format!(
+            "cannot change the columns of \"{}\" or make them unique, because {} writes it",
+            catalog::name(table),
+            title(view)
+        );
+        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+            .with_hint("Change its query with CREATE OR REPLACE.")
+            .raise();
+    }
 }
 
 /// Settling bypasses all of these, and could not undo a commit for them.

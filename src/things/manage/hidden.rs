@@ -12,7 +12,7 @@ use crate::pg::value::{Column, Type};
 use crate::pg::{Oid, spi};
 use crate::syntax::{Kind, quote_ident};
 use crate::things::compile::Thing;
-use crate::things::engine::find_index_name;
+use crate::things::engine::find_index;
 
 /// A page is pruned once it is this full. New rows leave it far emptier.
 const FILL_FACTOR: u8 = 90;
@@ -76,17 +76,13 @@ pub fn mend_store(thing: &Thing, owner: Oid) -> bool {
 /// when asql's own is, so that users can drop it for one of their own.
 pub fn missing_into_indexes(thing: &Thing, table: Oid) -> Vec<String> {
     let (relation, name) = (Relation::open(table, Mode::AccessShare), catalog::qualified(table));
-    if relation.index_named(&find_index_name(&thing.parts)).is_some() {
+    if find_index(table, &thing.shape).is_some() {
         return Vec::new();
     }
     let columns = relation.columns();
     let column = |place: usize| quote_ident(&columns[place].1.name);
     let groups: Vec<_> = thing.shape.visible_groups().map(|&(place, _)| column(place)).collect();
-    let find = format!(
-        "CREATE INDEX {} ON {name} (asql.group_hash({}))",
-        quote_ident(&find_index_name(&thing.parts)),
-        groups.join(", ")
-    );
+    let find = format!("CREATE INDEX ON {name} (asql.group_hash({}))", groups.join(", "));
     // A B-tree would refuse a long key, and with it the write that brought the key.
     let key: &Equality = thing.shape.key();
     let method = if key.fits_btree() { Some("btree") } else { key.is_hashable().then_some("hash") };

@@ -12,7 +12,7 @@ use crate::pg::relation::Relation;
 use crate::pg::{Oid, acl, inval, spi, xact};
 use crate::syntax::Kind;
 use crate::things::compile::{Feed, Loaded, Thing, load, now, title};
-use crate::things::engine::{fits_into, load_new, request_rebuild, settle_now, upkeep};
+use crate::things::engine::{find_index, fits_into, load_new, request_rebuild, settle_early, upkeep};
 use std::rc::Rc;
 
 pub enum Occasion {
@@ -101,6 +101,13 @@ pub fn reconcile(links: Links, occasion: Occasion) {
             Mode::ShareRowExclusive,
         );
     }
+    if is_alteration && !missing.is_empty() && before.as_ref().is_some_and(|entry| entry.tables == thing.tables) {
+        Error::new(
+            Code::ERRCODE_SUCCESSFUL_COMPLETION,
+            format!("{} needs its triggers, so they are put back", title(links.view)),
+        )
+        .notice();
+    }
     lock::lock_together(&missing, Mode::ShareRowExclusive);
     if redefined {
         lock_upstream(&sources);
@@ -157,12 +164,18 @@ fn check_faces(links: Links, thing: &Thing) {
     check_into(links);
     for face in links.into.into_iter().chain([links.thing]) {
         let relation = Relation::open(face, Mode::AccessShare);
-        if !fits_into(&relation, thing) || Parts::behind(face).is_none_or(|(_, view)| view != links.view) {
+        if !fits_into(&relation, thing)
+            || relation.uses_inheritance()
+            || Parts::behind(face).is_none_or(|(_, view)| view != links.view)
+        {
             refuse(
                 links,
                 Error::new(
                     Code::ERRCODE_FEATURE_NOT_SUPPORTED,
-                    format!("\"{}\" must keep the columns of its query, and its label", relation.name()),
+                    format!(
+                        "\"{}\" must keep its columns and its label, and cannot inherit or be inherited",
+                        relation.name()
+                    ),
                 ),
             );
         }
@@ -173,6 +186,12 @@ fn check_faces(links: Links, thing: &Thing) {
 fn mend(links: Links, thing: &Thing, owner: Oid, before: Option<&Entry>, indexes: &[String]) -> bool {
     let parts = &thing.parts;
     let is_store_new = hidden::mend_store(thing, owner);
+    // A row type that has gained a field hashes differently.
+    let rehashed = before.is_some_and(|entry| entry.fingerprint != thing.fingerprint)
+        && thing.shape.visible_groups().any(|(_, group)| !group.is_self_contained());
+    for index in links.into.filter(|_| rehashed).and_then(|table| find_index(table, &thing.shape)).into_iter() {
+        thing.owner.run(|| spi::execute(&format!("REINDEX INDEX {}", catalog::qualified(index))));
+    }
     indexes.iter().for_each(|statement| thing.owner.run(|| spi::execute(statement)));
     let wanted = triggers::wanted(thing, links);
     triggers::remove_unwanted(before.map_or(&[], |entry| &entry.tables), parts, &wanted);
@@ -245,6 +264,6 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
             load_new(links.view);
         }
     } else if !matches!(occasion, Occasion::Altered) || before.is_some_and(|before| before.stale.is_some()) {
-        settle_now(links.view);
+        settle_early(links.view, None);
     }
 }

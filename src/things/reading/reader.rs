@@ -18,7 +18,9 @@ use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, catalog, xact};
 use crate::resident::{Resident, Set};
 use crate::things::compile::{Feed, Store, Thing, load, now};
-use crate::things::engine::{Changes, apply, due, has_expired, has_unseen_rows, is_maintaining, survey, upkeep};
+use crate::things::engine::{
+    Changes, apply, due, has_expired, has_unseen_rows, is_maintaining, sees_early_settles, survey, upkeep,
+};
 use std::cmp::Ordering;
 use std::rc::Rc;
 
@@ -83,7 +85,12 @@ fn is_trusted(entry: &Entry, thing: &Thing, snapshot: Snapshot) -> bool {
         let thing = loaded.as_ref().and_then(|loaded| loaded.thing.as_ref().ok());
         entry.zip(thing).is_some_and(|(entry, thing)| due(view).is_empty() && is_trusted(&entry, thing, snapshot))
     });
-    upkeep(entry, thing).is_ok() && built && upstream_settled && !has_expired(entry) && !has_unseen_rows(entry)
+    upkeep(entry, thing).is_ok()
+        && sees_early_settles(snapshot)
+        && built
+        && upstream_settled
+        && !has_expired(entry)
+        && !has_unseen_rows(entry)
 }
 
 fn in_order(thing: &Thing, order: Order, a: &[Value], b: &[Value]) -> Ordering {
