@@ -36,12 +36,73 @@ impl Kind {
     }
 }
 
+/// What is created and dropped, other than a Thing or a set. Only a queue has a schema.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Object {
+    Secret,
+    Mailer,
+    Queue,
+    Cron,
+}
+
+impl Object {
+    /// For messages.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Secret => "secret",
+            Self::Mailer => "mailer",
+            Self::Queue => "queue",
+            Self::Cron => "cron",
+        }
+    }
+
+    /// As statements spell it.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Secret => "SECRET",
+            Self::Mailer => "MAILER",
+            Self::Queue => "QUEUE",
+            Self::Cron => "CRON",
+        }
+    }
+}
+
 /// A statement that returns no rows.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
     Create(Box<CreateThing>),
-    Drop { kind: Kind, names: Vec<Name>, if_exists: bool, cascade: bool },
+    Drop {
+        kind: Kind,
+        names: Vec<Name>,
+        if_exists: bool,
+        cascade: bool,
+    },
     RefreshThing(Name),
+    /// The value is one string literal, not decoded, or a parameter such as `$1`.
+    CreateSecret {
+        name: Ident,
+        if_exists: IfExists,
+        value: Fragment,
+    },
+    CreateMailer(Box<CreateMailer>),
+    CreateQueue(Box<CreateQueue>),
+    CreateCron(Box<CreateCron>),
+    DropObject {
+        object: Object,
+        names: Vec<Name>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    /// Of a queue or a cron.
+    SetPaused {
+        object: Object,
+        name: Name,
+        paused: bool,
+    },
+    RetryJob(i64),
+    CancelJob(i64),
+    RetryQueue(Name),
+    RunCron(Ident),
 }
 
 /// A statement that returns rows.
@@ -53,6 +114,9 @@ pub enum Report {
     ShowSets,
     ShowSet { name: Name, filter: Filter },
     Verify(Kind, Name),
+    ShowObjects(Object),
+    ShowQueue { name: Name, dead: bool },
+    ShowCronActs(Ident),
 }
 
 /// What follows `SHOW CELLS name`.
@@ -86,6 +150,95 @@ pub struct CreateThing {
     /// One string literal, not decoded.
     pub every: Option<Fragment>,
     pub query: Spliced,
+    /// Only a set has any.
+    pub edges: Vec<OnEdge>,
+    pub act_existing: bool,
+}
+
+/// `ON RISE` or `ON FALL`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct OnEdge {
+    pub rise: bool,
+    /// One of the set's `BIT` cells.
+    pub bit: Ident,
+    pub action: WrittenAction,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct WrittenAction {
+    pub action: Action,
+    /// The action's own text. Unlike other fragments, it may hold semicolons, within parentheses.
+    pub source: Fragment,
+}
+
+/// Apart from the statements of `DO`, each fragment is one string literal, not decoded.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    /// No profile means `CURRENT_USER`.
+    Do {
+        statements: Vec<Fragment>,
+        profile: Option<Ident>,
+    },
+    Notify {
+        url: Fragment,
+        headers: Vec<Fragment>,
+        body: Option<Fragment>,
+        signed_with: Option<Ident>,
+    },
+    Mail {
+        mailer: Ident,
+        to: Fragment,
+        cc: Option<Fragment>,
+        reply_to: Option<Fragment>,
+        subject: Fragment,
+        body: Fragment,
+        html: Option<Fragment>,
+    },
+}
+
+/// Each fragment, here and in the transport, is one string literal, not decoded.
+#[derive(Debug, Clone, PartialEq)]
+pub struct CreateMailer {
+    pub name: Ident,
+    pub if_exists: IfExists,
+    pub from_name: Option<Fragment>,
+    pub transport: Transport,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Transport {
+    OAuth {
+        provider: Fragment,
+        account: Fragment,
+    },
+    Smtp {
+        host: Fragment,
+        port: Option<u16>,
+        security: Option<Fragment>,
+        /// The user, and the secret that holds the password.
+        login: Option<(Fragment, Ident)>,
+        from: Fragment,
+    },
+}
+
+/// Both numbers are at least 1, and fit an `integer`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct CreateQueue {
+    pub name: Name,
+    pub if_exists: IfExists,
+    pub tries: Option<u32>,
+    pub concurrency: Option<u32>,
+    pub action: Option<WrittenAction>,
+}
+
+/// Each fragment is one string literal, not decoded.
+#[derive(Debug, Clone, PartialEq)]
+pub struct CreateCron {
+    pub name: Ident,
+    pub if_exists: IfExists,
+    pub schedule: Fragment,
+    pub time_zone: Option<Fragment>,
+    pub action: WrittenAction,
 }
 
 /// An identifier as the catalog spells it: case-folded or unquoted, and cut to 63 bytes.

@@ -2,14 +2,17 @@
 //!
 //! A set is a GROUP BY of one table, so `CREATE CELLS` is parsed into that query.
 
-use super::ast::{Command, CreateThing, Filter, Fragment, Ident, Kind, Name, Report};
-use super::cursor::Cursor;
-use super::error::{ErrorKind, Parsed, SyntaxError};
+use super::actions;
+use super::ast::{Command, CreateThing, Filter, Fragment, Ident, Kind, Name, OnEdge, Report};
+use super::cursor::{Cursor, vacant};
+use super::error::{Parsed, SyntaxError};
 use super::outline::outline;
 use super::spliced::Spliced;
 use super::things::{column, drop_of, only_name};
 
 const MOST_BITS: usize = 64;
+const MOST_EDGES: usize = 256;
+const EDGE_FORM: &str = "After the cells, write ON RISE bit action, ON FALL bit action or ACT EXISTING.";
 const FORM: &str = "Write CREATE CELLS name ON table KEY column (cell, ...).";
 const CELL_FORM: &str = "Write a name, then COUNT, SUM(...), MIN(...) or MAX(...) with an optional WHEN, \
                          or BIT ALL, BIT ANY or BIT NONE and a condition.";
@@ -31,12 +34,8 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
     let key = column(cursor, "KEY", "Write KEY and one column. For a key of several, use a thing.")?;
     let mut query = Spliced::default();
     query.add("SELECT ", table.offset).add_ident(&key);
-    cells(cursor, &key, &mut query)?;
-    let offset = cursor.offset();
-    if cursor.eat(&["on"]) || cursor.eat(&["act", "existing"]) {
-        return Err(SyntaxError::unsupported(offset, "acting on a bit", "End the statement after the list of cells."));
-    }
-    cursor.expect_end(FORM)?;
+    let bits = cells(cursor, &key, &mut query)?;
+    let (edges, act_existing) = edges(cursor, &bits)?;
     query.add(&format!(" FROM {table} WHERE "), table.offset).add_ident(&key);
     // Unlike IS NOT NULL, this keeps a composite key with a NULL field.
     query.add(" IS DISTINCT FROM NULL GROUP BY 1", key.offset);
@@ -52,14 +51,54 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
         time_zone,
         every,
         query,
+        edges,
+        act_existing,
     })))
 }
 
-fn cells(cursor: &mut Cursor, key: &Ident, query: &mut Spliced) -> Parsed<()> {
+/// All that follows the cells: the actions, and whether `ACT EXISTING` is among them.
+fn edges(cursor: &mut Cursor, bits: &[String]) -> Parsed<(Vec<OnEdge>, bool)> {
+    let (mut edges, mut act_existing) = (Vec::new(), None);
+    while !cursor.rest().is_empty() {
+        let offset = cursor.offset();
+        if cursor.eat(&["act"]) {
+            cursor.expect("existing", EDGE_FORM)?;
+            *vacant(&mut act_existing, "ACT EXISTING", offset)? = Some(());
+            continue;
+        }
+        edges.push(edge(cursor, bits)?);
+        if edges.len() > MOST_EDGES {
+            let message = format!("a set can have at most {MOST_EDGES} actions");
+            return Err(SyntaxError::too_large(offset, message, "Put the other actions in a second set."));
+        }
+    }
+    Ok((edges, act_existing.is_some()))
+}
+
+fn edge(cursor: &mut Cursor, bits: &[String]) -> Parsed<OnEdge> {
+    cursor.expect("on", EDGE_FORM)?;
+    let rise = cursor.eat(&["rise"]);
+    if !rise {
+        cursor.expect("fall", EDGE_FORM)?;
+    }
+    let bit = cursor.ident(EDGE_FORM)?;
+    if !bits.contains(&bit.text) {
+        let hint = match bits {
+            [] => "Add a BIT cell, such as ready BIT ALL done; only a bit rises and falls.".into(),
+            _ => format!("Name one of its BIT cells: {}.", bits.join(", ")),
+        };
+        return Err(SyntaxError::new(bit.offset, format!("the set has no bit \"{}\"", bit.text), hint));
+    }
+    let action = actions::read(cursor, &[&["on", "rise"], &["on", "fall"], &["act", "existing"]])?;
+    Ok(OnEdge { rise, bit, action })
+}
+
+/// Adds the cells to `query`, and returns the names of the bits.
+fn cells(cursor: &mut Cursor, key: &Ident, query: &mut Spliced) -> Parsed<Vec<String>> {
     if !cursor.eat_symbol(b'(') {
         return Err(cursor.unexpected(FORM));
     }
-    let (mut names, mut bits) = (std::collections::HashSet::from([key.text.clone()]), 0);
+    let (mut names, mut bits) = (std::collections::HashSet::from([key.text.clone()]), Vec::new());
     loop {
         let name = cursor.ident(CELL_FORM)?;
         if !names.insert(name.text.clone()) {
@@ -68,14 +107,10 @@ fn cells(cursor: &mut Cursor, key: &Ident, query: &mut Spliced) -> Parsed<()> {
         }
         query.add(", ", name.offset);
         if cursor.eat(&["bit"]) {
-            bits += 1;
-            if bits > MOST_BITS {
-                let error = SyntaxError::new(
-                    name.offset,
-                    format!("a set can have at most {MOST_BITS} bits"),
-                    "Put the other bits in a second set.",
-                );
-                return Err(SyntaxError { kind: ErrorKind::TooLarge, ..error });
+            bits.push(name.text.clone());
+            if bits.len() > MOST_BITS {
+                let message = format!("a set can have at most {MOST_BITS} bits");
+                return Err(SyntaxError::too_large(name.offset, message, "Put the other bits in a second set."));
             }
             bit(cursor, query)?;
         } else {
@@ -83,7 +118,7 @@ fn cells(cursor: &mut Cursor, key: &Ident, query: &mut Spliced) -> Parsed<()> {
         }
         query.add(" AS ", name.offset).add_ident(&name);
         if cursor.eat_symbol(b')') {
-            return Ok(());
+            return Ok(bits);
         }
         if !cursor.eat_symbol(b',') {
             return Err(cursor.unexpected(CELL_FORM));

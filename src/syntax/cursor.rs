@@ -2,6 +2,10 @@
 //!
 //! A method that takes a `hint` puts it in the error when the text is not what it wants.
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
 use super::ast::{Fragment, Ident, IfExists, Name};
 use super::error::{Parsed, SyntaxError};
 use super::identifier;
@@ -145,6 +149,30 @@ impl<'a> Cursor<'a> {
         self.fragment(length, hint)
     }
 
+    /// Fills the slot of whichever clause comes next, if any, with the string that follows its word.
+    pub fn string_clause(&mut self, clauses: &mut [(&str, &mut Option<Fragment>)], hint: &str) -> Parsed<bool> {
+        let offset = self.offset();
+        let Some((word, slot)) = clauses.iter_mut().find(|(word, _)| self.eat(&[word])) else {
+            return Ok(false);
+        };
+        *vacant(slot, word, offset)? = Some(self.string(hint)?);
+        Ok(true)
+    }
+
+    /// A whole number within `range`. The error calls it `what`.
+    pub fn number<T>(&mut self, what: &str, range: RangeInclusive<T>) -> Parsed<T>
+    where
+        T: FromStr + PartialOrd + Display,
+    {
+        let hint = format!("Write {what} as a whole number from {} to {}.", range.start(), range.end());
+        let Some(token) = self.rest.first().filter(|token| token.bytes.iter().all(u8::is_ascii_digit)) else {
+            return Err(self.unexpected(&hint));
+        };
+        self.take(1);
+        let number = self.source(token).parse().ok().filter(|number| range.contains(number));
+        number.ok_or_else(|| SyntaxError::new(token.start, format!("{what} is out of range"), hint))
+    }
+
     /// One or more expressions, between parentheses and parted by commas.
     pub fn expression_list(&mut self, hint: &str) -> Parsed<Vec<Fragment>> {
         if !self.eat_symbol(b'(') {
@@ -174,8 +202,26 @@ impl<'a> Cursor<'a> {
         Ok(Fragment { text, offset })
     }
 
+    /// The source of the tokens taken since [`rest`](Self::rest) was `earlier`: at least one.
+    pub fn source_since(&self, earlier: &[Token]) -> Fragment {
+        let (offset, end) = (earlier[0].start, earlier[earlier.len() - self.rest.len() - 1].end());
+        Fragment { text: self.text[offset..end].to_owned(), offset }
+    }
+
     fn source(&self, token: &Token) -> &'a str {
         &self.text[token.start..token.end()]
+    }
+}
+
+/// The place for a clause that may be given once.
+pub(super) fn vacant<'a, T>(slot: &'a mut Option<T>, clause: &str, at: usize) -> Parsed<&'a mut Option<T>> {
+    match slot {
+        None => Ok(slot),
+        Some(_) => Err(SyntaxError::new(
+            at,
+            format!("{clause} is given more than once"),
+            format!("Write one {clause} clause."),
+        )),
     }
 }
 

@@ -25,6 +25,10 @@ impl SyntaxError {
         Self { message: message.into(), hint: hint.into(), offset, kind: ErrorKind::Syntax }
     }
 
+    pub(super) fn too_large(offset: usize, message: String, hint: &str) -> Self {
+        Self { kind: ErrorKind::TooLarge, ..Self::new(offset, message, hint) }
+    }
+
     pub(super) fn unsupported(offset: usize, feature: &str, hint: &str) -> Self {
         Self { kind: ErrorKind::Unsupported, ..Self::new(offset, format!("{feature} is not supported yet"), hint) }
     }

@@ -1,13 +1,13 @@
 //! The words that each ASQL statement begins with. A new statement is one more row of `HEADS`.
 
-use super::ast::{Command, Report};
+use super::ast::{Command, Object, Report};
 use super::cursor::Cursor;
 use super::error::Parsed;
 use super::lexer::Token;
-use super::{cells, things};
+use super::{cells, crons, mailers, objects, queues, secrets, things};
 
 pub(super) struct Head {
-    /// At least four bytes long with their spaces, which `blank` relies on.
+    /// Two or more, and at least four bytes long with their spaces, which `blank` relies on.
     pub words: &'static [&'static str],
     pub body: Body,
 }
@@ -32,7 +32,50 @@ const HEADS: &[Head] = &[
     command(&["drop", "cells"], cells::drop),
     report(&["show", "cells"], cells::show),
     report(&["verify", "cells"], cells::verify),
+    command(&["create", "secret"], |cursor| secrets::create(cursor, false)),
+    command(&["create", "or", "replace", "secret"], |cursor| secrets::create(cursor, true)),
+    command(&["drop", "secret"], |cursor| objects::drop(cursor, Object::Secret)),
+    report(&["show", "secrets"], |cursor| objects::show_all(cursor, Object::Secret)),
+    command(&["create", "mailer"], |cursor| mailers::create(cursor, false)),
+    command(&["create", "or", "replace", "mailer"], |cursor| mailers::create(cursor, true)),
+    command(&["drop", "mailer"], |cursor| objects::drop(cursor, Object::Mailer)),
+    report(&["show", "mailers"], |cursor| objects::show_all(cursor, Object::Mailer)),
+    command(&["create", "queue"], |cursor| queues::create(cursor, false)),
+    command(&["create", "or", "replace", "queue"], |cursor| queues::create(cursor, true)),
+    command(&["drop", "queue"], |cursor| objects::drop(cursor, Object::Queue)),
+    report(&["show", "queues"], |cursor| objects::show_all(cursor, Object::Queue)),
+    report(&["show", "queue"], queues::show),
+    command(&["pause", "queue"], |cursor| objects::set_paused(cursor, Object::Queue, true)),
+    command(&["resume", "queue"], |cursor| objects::set_paused(cursor, Object::Queue, false)),
+    command(&["retry", "queue"], queues::retry),
+    command(&["retry", "job"], queues::retry_job),
+    command(&["cancel", "job"], queues::cancel_job),
+    command(&["create", "cron"], |cursor| crons::create(cursor, false)),
+    command(&["create", "or", "replace", "cron"], |cursor| crons::create(cursor, true)),
+    command(&["drop", "cron"], |cursor| objects::drop(cursor, Object::Cron)),
+    report(&["show", "crons"], |cursor| objects::show_all(cursor, Object::Cron)),
+    report(&["show", "cron"], crons::show),
+    command(&["pause", "cron"], |cursor| objects::set_paused(cursor, Object::Cron, true)),
+    command(&["resume", "cron"], |cursor| objects::set_paused(cursor, Object::Cron, false)),
+    command(&["run", "cron"], crons::run),
 ];
+
+/// For each initial, one bit for each length of a head's first word. It turns away `SELECT`,
+/// `INSERT` and their like in one step, however many heads there are.
+const FIRST_WORD_LENGTHS: [u16; 32] = {
+    let (mut lengths, mut index) = ([0; 32], 0);
+    while index < HEADS.len() {
+        let word = HEADS[index].words[0].as_bytes();
+        lengths[initial(word)] |= 1 << word.len();
+        index += 1;
+    }
+    lengths
+};
+
+/// The same for a letter in either case.
+const fn initial(word: &[u8]) -> usize {
+    word[0] as usize % 32
+}
 
 const fn command(words: &'static [&str], body: fn(&mut Cursor) -> Parsed<Command>) -> Head {
     let body = Body::Command(body);
@@ -45,23 +88,31 @@ const fn report(words: &'static [&str], body: fn(&mut Cursor) -> Parsed<Report>)
 }
 
 pub(super) fn may_start_head(token: &Token) -> bool {
-    HEADS.iter().any(|head| token.is_word(head.words[0]))
+    let length = token.bytes.len();
+    length < 16
+        && FIRST_WORD_LENGTHS[initial(token.bytes)] & (1 << length) != 0
+        && HEADS.iter().any(|head| token.is_word(head.words[0]))
 }
 
 /// The head of the statement that starts with `first` and goes on with `rest`, if it is ASQL's.
 pub(super) fn match_head<'a>(first: &Token, rest: &(impl Iterator<Item = Token<'a>> + Clone)) -> Option<&'static Head> {
-    let mut candidates = HEADS.iter().filter(|head| first.is_word(head.words[0]));
+    if !may_start_head(first) {
+        return None;
+    }
+    let mut rest = rest.clone();
+    let second = rest.next()?;
+    let mut candidates = HEADS.iter().filter(|head| second.is_word(head.words[1]) && first.is_word(head.words[0]));
     candidates.find(|head| {
         let mut ahead = rest.clone();
-        let mut words = head.words[1..].iter();
+        let mut words = head.words[2..].iter();
         words.all(|word| ahead.next().is_some_and(|token| token.is_word(word))) && !names_setting(head, ahead.next())
     })
 }
 
-/// `SHOW thing.size` and a bare `SHOW thing` are PostgreSQL's own.
+/// `SHOW thing.size` and a bare `SHOW thing`, `SHOW queue` or `SHOW cron` are PostgreSQL's own.
 fn names_setting(head: &Head, next: Option<Token>) -> bool {
     match next.filter(|token| !token.is_symbol(b';')) {
         Some(token) => token.is_symbol(b'.'),
-        None => head.words == ["show", "thing"],
+        None => matches!(head.words, ["show", "thing" | "queue" | "cron"]),
     }
 }

@@ -3,29 +3,40 @@
 //! Only ASQL's own clauses are parsed here. Queries, expressions and string literals are handed on
 //! as [`Fragment`]s, for PostgreSQL's parser to read.
 
+mod actions;
 mod ast;
 mod cells;
+mod crons;
 mod cursor;
 mod error;
 mod find;
 mod heads;
 mod identifier;
 mod lexer;
+mod mailers;
+mod objects;
 mod outline;
 mod parse;
+mod queues;
 mod quote;
+mod redact;
 mod search;
+mod secrets;
 mod spliced;
 #[cfg(test)]
 mod tests;
 mod thing_query;
 mod things;
 
-pub use ast::{Command, CreateThing, Filter, Fragment, Ident, IfExists, Kind, Name, Report, Statement};
+pub use ast::{
+    Action, Command, CreateCron, CreateMailer, CreateQueue, CreateThing, Filter, Fragment, Ident, IfExists, Kind, Name,
+    Object, OnEdge, Report, Statement, Transport, WrittenAction,
+};
 pub use error::{ErrorKind, SyntaxError};
 pub use find::{Found, blank, find};
 pub use lexer::Lexing;
 pub use parse::parse;
 pub use quote::{quote_ident, quote_literal};
+pub use redact::secret_spans;
 pub use search::{keyword_offset, words};
 pub use spliced::Spliced;

@@ -5,6 +5,7 @@ use super::cursor::Cursor;
 use super::error::{ErrorKind, Parsed, SyntaxError};
 use super::heads::{Body, match_head};
 use super::lexer::{Enclosure, Kind, Lexer, Lexing, Token};
+use super::redact;
 
 const MAX_STATEMENT_BYTES: usize = 1 << 20;
 
@@ -13,10 +14,14 @@ pub fn parse(text: &str, lexing: Lexing) -> Result<Statement, SyntaxError> {
     check_size(text)?;
     let mut tokens: Vec<Token> = Lexer::new(text.as_bytes(), lexing).collect();
     tokens.pop_if(|last| last.is_symbol(b';'));
-    check_terminated(&tokens)?;
-    check_brackets(&tokens)?;
+    statement(text, &tokens).map_err(|error| redact::conceal(error, &tokens))
+}
 
-    let mut cursor = Cursor::new(text, &tokens);
+fn statement(text: &str, tokens: &[Token]) -> Parsed<Statement> {
+    check_terminated(tokens)?;
+    check_brackets(tokens)?;
+
+    let mut cursor = Cursor::new(text, tokens);
     let head = tokens
         .split_first()
         .and_then(|(first, rest)| match_head(first, &rest.iter().copied()))

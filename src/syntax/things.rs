@@ -1,7 +1,7 @@
 //! The grammar of the statements about Things. Each public function starts after its head.
 
 use super::ast::{Command, CreateThing, Fragment, Ident, Kind, Name, Report};
-use super::cursor::Cursor;
+use super::cursor::{Cursor, vacant};
 use super::error::{Parsed, SyntaxError};
 use super::thing_query;
 
@@ -36,6 +36,8 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
         time_zone: clauses.time_zone,
         every: clauses.every,
         query: thing_query::read(cursor)?.into(),
+        edges: Vec::new(),
+        act_existing: false,
     })))
 }
 
@@ -86,17 +88,6 @@ impl Clauses {
             );
         }
         Ok(())
-    }
-}
-
-fn vacant<'a, T>(slot: &'a mut Option<T>, clause: &str, at: usize) -> Parsed<&'a mut Option<T>> {
-    match slot {
-        None => Ok(slot),
-        Some(_) => Err(SyntaxError::new(
-            at,
-            format!("{clause} is given more than once"),
-            format!("Write one {clause} clause."),
-        )),
     }
 }
 
