@@ -30,7 +30,7 @@ pub(super) fn check(text: &str, slots: &mut [Slot]) -> Checked {
         TemplateError::new(
             text.floor_char_boundary(offset),
             format!("body is not valid JSON: {}", described.split(" at line ").next().unwrap_or_default()),
-            r#"Write JSON with each field inside a string or as a whole value: {"text": "Order {{key}}", "id": {{id}}}."#,
+            r#"Write JSON with each field in a string or as a whole value: {"text": "No. {{key}}", "id": {{id}}}."#,
         )
     })
 }

@@ -40,7 +40,7 @@ fn check_characters(sample: &str) -> Checked {
         return Err(TemplateError::new(offset, message, "Remove it, or percent-encode it: a space is %20."));
     }
     // A value could finish the escape.
-    let is_escape = |offset: usize| matches!(sample.as_bytes()[offset + 1..], [a, b, ..] if a.is_ascii_hexdigit() && b.is_ascii_hexdigit());
+    let is_escape = |offset: usize| sample[offset + 1..].bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     match sample.match_indices('%').find(|&(offset, _)| !is_escape(offset)) {
         Some((offset, _)) => {
             Err(TemplateError::new(offset, "incomplete escape in URL", "Write a percent sign as %25."))

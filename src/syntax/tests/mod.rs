@@ -1,3 +1,8 @@
+mod actions;
+mod cells;
+mod objects;
+mod secrets;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -19,6 +24,22 @@ fn found(text: &str) -> Vec<&str> {
 fn created(text: &str) -> CreateThing {
     match parse(text, STANDARD) {
         Ok(Statement::Command(Command::Create(thing))) => *thing,
+        other => panic!("{text}: {other:?}"),
+    }
+}
+
+fn command(text: &str) -> Command {
+    assert_eq!(found(text), [text]);
+    match parse(text, STANDARD) {
+        Ok(Statement::Command(command)) => command,
+        other => panic!("{text}: {other:?}"),
+    }
+}
+
+fn report(text: &str) -> Report {
+    assert_eq!(found(text), [text]);
+    match parse(text, STANDARD) {
+        Ok(Statement::Report(report)) => report,
         other => panic!("{text}: {other:?}"),
     }
 }
@@ -48,6 +69,10 @@ fn plain_sql_is_left_alone() {
         ";;",
         "SHOW thing.x",
         "SHOW things /* */ . y",
+        "SHOW queue",
+        "SHOW cron; SHOW cron.timezone",
+        "SHOW secret",
+        "DO $$ BEGIN END $$; NOTIFY mail",
         "SET thing.x = 1",
         "SHOW \"things\"",
         "SHOW things$",
@@ -277,17 +302,21 @@ fn soup() -> impl Strategy<Value = String> {
     let pieces = "SHOW THINGS|;SHOW THING t KEYS |;DROP THING |;CREATE THING t KEY k |AS |READS |\
         EVERY |CREATE FUNCTION |BEGIN ATOMIC |END| UESCAPE |WHEN |;|;| |\n|'|E'|U&|\"|\\|$$|$a|--|\
         /*|*/|(|)|[|]|,|.|1|é|a";
+    soup_of(pieces)
+}
+
+/// Some of `pieces`, which have `|` between them.
+fn soup_of(pieces: &'static str) -> impl Strategy<Value = String> {
     let piece = prop::sample::select(Vec::from_iter(pieces.split('|')));
     prop::collection::vec(piece, 0..14).prop_map(|pieces| pieces.concat())
 }
 
+fn seeded() -> ProptestConfig {
+    ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 2000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn the_shortcut_misses_nothing(text in soup(), standard_strings: bool) {
