@@ -5,7 +5,7 @@ use std::path::Path;
 
 use postgres::config::{Host, SslMode};
 use postgres::types::Type;
-use postgres::{Client, Config};
+use postgres::{Client, Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::{Result, tls};
@@ -15,9 +15,14 @@ const SOCKET_DIRECTORIES: &str = "/var/run/postgresql,/tmp";
 
 pub fn connect(dbname: Option<&str>) -> Result<Client> {
     let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
-    let roots = variable("PGSSLROOTCERT").filter(|file| file != "system");
-    let tls = MakeRustlsConnect::new(tls::config(roots.as_deref().map(Path::new))?);
-    let mut client = configure(dbname.unwrap_or(""), variable)?.connect(tls)?;
+    let config = configure(dbname.unwrap_or(""), variable)?;
+    let mut client = if config.get_ssl_mode() == SslMode::Disable {
+        // The TLS connector insists on a host name even when unused, and a socket has none.
+        config.connect(NoTls)?
+    } else {
+        let roots = variable("PGSSLROOTCERT").filter(|file| file != "system");
+        config.connect(MakeRustlsConnect::new(tls::config(roots.as_deref().map(Path::new))?))?
+    };
     if client.query_opt("SELECT FROM pg_catalog.pg_extension WHERE extname = 'asql'", &[])?.is_none() {
         return Err("the database lacks the asql extension; name another with --dbname, or CREATE EXTENSION".into());
     }
