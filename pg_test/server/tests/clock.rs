@@ -138,3 +138,34 @@ fn without_the_test_clock_the_real_one_counts() {
     counting(&db, "", "at::date < CURDATE()");
     assert_eq!(db.row("SELECT n FROM t"), "7");
 }
+
+#[test]
+fn a_reader_in_a_block_blocks_no_writer_and_refreshes_at_its_commit() {
+    let db = events();
+    let thing = counting(&db, "INTO kept", "at::date = current_date");
+    let writer = db.connect();
+    for conn in [&*db, &writer] {
+        set_clock(conn, "2024-03-02 00:00+00");
+    }
+    db.run("BEGIN");
+    db.take_notices();
+    assert_eq!(db.row("SELECT n FROM kept"), "1");
+    let notices = db.take_notices();
+    assert!(notices.contains("WARNING"), "{notices}");
+    writer.run("SET lock_timeout = '5s'; INSERT INTO events (at) VALUES ('2024-03-02 01:00+00')");
+    db.assert_stale(&thing);
+    db.run("COMMIT");
+    assert_eq!(reading(&db, &thing), "active 3");
+    assert_eq!(db.row("SELECT n FROM kept"), "3");
+}
+
+#[test]
+fn a_block_that_has_written_a_source_refreshes_the_into_table_first() {
+    let db = events();
+    let thing = counting(&db, "INTO kept", "at::date = current_date");
+    set_clock(&db, "2024-03-02 00:00+00");
+    db.run("BEGIN; INSERT INTO events (at) VALUES ('2024-03-02 01:00+00')");
+    assert_eq!(db.row("SELECT n FROM kept"), "3");
+    db.run("COMMIT");
+    assert_eq!(reading(&db, &thing), "active 3");
+}

@@ -272,3 +272,127 @@ fn ddl_that_would_break_a_rule_is_refused_naming_the_thing() {
     }
     db.assert_alive(&thing);
 }
+
+#[test]
+fn a_dropped_trigger_comes_back_with_a_notice() {
+    let db = Db::shop();
+    let totals = db.totals();
+    for trigger in db.rows("SELECT quote_ident(tgname) FROM pg_trigger WHERE tgrelid = 'lines'::regclass") {
+        db.take_notices();
+        db.run(&format!("DROP TRIGGER {trigger} ON lines"));
+        let notices = db.take_notices();
+        assert!(["NOTICE", "totals", "put back"].iter().all(|part| notices.contains(part)), "{trigger}: {notices}");
+    }
+    db.assert_alive(&totals);
+}
+
+#[test]
+fn retyping_a_column_behind_reads_rebuilds_the_thing() {
+    let db = Db::with(
+        "CREATE TABLE s (k int, v int); INSERT INTO s VALUES (1, 100);
+         CREATE TABLE rates (r numeric(10, 2)); INSERT INTO rates VALUES (1.26);
+         CREATE FUNCTION rate() RETURNS numeric STABLE LANGUAGE sql AS 'SELECT r FROM rates'",
+    );
+    let thing = db.thing("t", "KEY k READS rates", "SELECT k, sum(v * rate()) FROM s GROUP BY k");
+    for (retype, expected) in [("numeric(10, 1)", "1|130.0"), ("numeric(10, 1) USING r * 2", "1|260.0")] {
+        db.run(&format!("ALTER TABLE rates ALTER r TYPE {retype}"));
+        assert_eq!(db.rows("TABLE t"), [expected]);
+        db.assert_current(&thing);
+    }
+}
+
+#[test]
+fn retyping_a_column_of_a_whole_row_rebuilds_the_thing() {
+    let db = Db::with("CREATE TABLE s (k int, v int); INSERT INTO s VALUES (1, 1)");
+    let thing = db.thing("t", "KEY k", "SELECT k, jsonb_agg(s) -> 0 -> 'v' AS v FROM s GROUP BY k");
+    for (retype, expected) in [("int USING v * 100", "1|100"), ("numeric(10, 1)", "1|100.0")] {
+        db.run(&format!("ALTER TABLE s ALTER v TYPE {retype}"));
+        assert_eq!(db.rows("TABLE t"), [expected]);
+        db.assert_current(&thing);
+    }
+}
+
+#[test]
+fn a_composite_key_that_gains_a_field_keeps_its_groups() {
+    let db = Db::with(
+        "CREATE TYPE pair AS (a int, b int); CREATE TABLE s (k pair, v int); INSERT INTO s VALUES ((1, 2), 10)",
+    );
+    let query = "SELECT k, sum(v) FROM s GROUP BY k";
+    let things = [db.thing("plain", "KEY k", query), db.thing("t", "KEY k INTO kept", query)];
+    db.run("ALTER TYPE pair ADD ATTRIBUTE c int");
+    db.run("INSERT INTO s VALUES ((1, 2, NULL), 5)");
+    db.run("SET enable_seqscan = off");
+    for name in ["plain", "t", "kept"] {
+        assert_eq!(db.rows(&format!("TABLE {name}")), ["(1,2,)|15"], "{name}");
+        assert_eq!(db.rows(&format!("SELECT sum FROM {name} WHERE k = '(1,2,)'::pair")), ["15"], "{name}");
+    }
+    db.assert_current(&things);
+}
+
+#[test]
+fn the_columns_of_what_a_thing_writes_cannot_be_changed() {
+    let db = Db::shop();
+    let thing = db.thing("precious", "KEY orderno INTO kept", TOTALS);
+    let hidden = db.hidden_relations("r").into_iter().find(|name| name.ends_with("rows")).unwrap();
+    for table in ["kept", "precious", &hidden] {
+        let last = db.row(&format!(
+            "SELECT attname, atttypid::regtype FROM pg_attribute
+             WHERE attrelid = '{table}'::regclass ORDER BY attnum DESC LIMIT 1"
+        ));
+        let (column, ty) = last.split_once('|').unwrap();
+        for change in [
+            "ADD extra int".to_owned(),
+            format!("DROP {column}"),
+            format!("DROP {column}, ADD {column} {ty}"),
+            format!("ALTER {column} TYPE text"),
+            format!("ALTER {column} TYPE {ty} USING NULL"),
+        ] {
+            db.fails(&format!("ALTER TABLE {table} {change}")).as_refusal().naming("precious");
+        }
+    }
+    db.assert_alive(&thing);
+    db.assert_exact(&thing.read_from("kept"));
+}
+
+#[test]
+fn a_thing_takes_no_part_in_inheritance() {
+    let db = Db::shop();
+    let thing = db.thing("precious", "KEY orderno INTO kept", TOTALS);
+    db.run("CREATE TABLE stranger (LIKE kept)");
+    for table in ["precious", "kept"] {
+        for ddl in [
+            format!("CREATE TABLE child () INHERITS ({table})"),
+            format!("ALTER TABLE stranger INHERIT {table}"),
+            format!("ALTER TABLE {table} INHERIT stranger"),
+        ] {
+            db.fails(&ddl).as_refusal().naming("precious");
+        }
+    }
+    db.assert_alive(&thing);
+}
+
+#[test]
+fn a_namesake_function_off_the_path_is_none_of_the_things_business() {
+    let db = Db::with(
+        "CREATE TABLE s (k text, v int); INSERT INTO s VALUES ('A', 1);
+         CREATE FUNCTION folded(x text) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN lower(x); END';
+         CREATE SCHEMA elsewhere AUTHORIZATION bob",
+    );
+    let thing = db.thing("t", "KEY k", "SELECT folded(k) AS k, sum(v) FROM s GROUP BY 1");
+    let bob = db.connect_as("bob");
+    db.run("SET lock_timeout = '5s'");
+    for function in [
+        "lower(int) RETURNS date STABLE LANGUAGE sql AS 'SELECT current_date'",
+        "lower(int8) RETURNS int LANGUAGE sql AS 'SELECT 1'",
+    ] {
+        db.assert_incremental(&thing, || {
+            bob.run(&format!("BEGIN; CREATE FUNCTION elsewhere.{function}"));
+            let strong = "SELECT relation::regclass, mode FROM pg_locks WHERE pid = pg_backend_pid()
+                AND relation IS NOT NULL AND mode NOT IN ('AccessShareLock', 'RowExclusiveLock')";
+            assert_eq!(bob.rows(strong), NO_ROWS);
+            db.run("INSERT INTO s VALUES ('a', 1)");
+            bob.run("COMMIT");
+        });
+    }
+    assert_eq!(db.rows("TABLE t"), ["a|3"]);
+}

@@ -188,3 +188,51 @@ fn an_old_snapshot_reads_the_table_exactly_or_fails_to_serialize() {
     db.assert_current(&totals);
     db.assert_exact(&table);
 }
+
+#[test]
+fn a_unique_index_built_concurrently_is_refused_and_leaves_nothing() {
+    let db = Db::shop();
+    let (totals, table) = kept(&db);
+    let before = db.footprint();
+    db.fails("CREATE UNIQUE INDEX CONCURRENTLY ON kept (line_count)").as_refusal().naming("totals");
+    assert_eq!(db.footprint(), before);
+    db.run("INSERT INTO lines (orderno) VALUES (5)");
+    db.assert_alive(&totals);
+    db.assert_exact(&table);
+}
+
+#[test]
+fn the_hash_index_may_be_renamed_or_dropped() {
+    let db = Db::shop();
+    let (totals, table) = kept(&db);
+    let veteran = db.connect();
+    veteran.assert_alive(&totals);
+    let hashed = "SELECT indexrelid::regclass FROM pg_index WHERE indrelid = 'kept'::regclass AND indexprs IS NOT NULL";
+    for ddl in ["ALTER INDEX {} RENAME TO nicer", "DROP INDEX {}", "DROP INDEX CONCURRENTLY {}"] {
+        println!("{ddl}");
+        db.run(&ddl.replace("{}", &db.row(hashed)));
+        for conn in [&veteran, &db.connect()] {
+            conn.assert_alive(&totals);
+            conn.assert_exact(&table);
+        }
+    }
+    assert_eq!(db.rows(hashed).len(), 1);
+}
+
+#[test]
+fn thousands_of_reads_between_writes_take_few_locks() {
+    let db = Db::with("CREATE TABLE s (k int, v int)");
+    let thing = db.thing("t", "KEY k INTO kept", "SELECT k, sum(v) FROM s GROUP BY k");
+    db.run(
+        "BEGIN;
+         DO $$ BEGIN FOR i IN 1..3000 LOOP
+           INSERT INTO s VALUES (i, i);
+           ASSERT (SELECT sum FROM kept WHERE k = i) = i;
+         END LOOP; END $$",
+    );
+    let locks = db.number("SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()");
+    assert!(locks < 64, "{locks} locks");
+    db.run("COMMIT");
+    assert_eq!(db.row("SELECT count(*), sum(sum) FROM kept"), "3000|4501500");
+    db.assert_current(&thing);
+}

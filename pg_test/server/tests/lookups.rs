@@ -168,3 +168,24 @@ fn a_small_write_reads_little_of_a_large_table() {
     assert!(cost < KEYS / 20, "the writes fetched {cost} rows");
     db.assert_current(&things);
 }
+
+#[test]
+fn ranges_use_the_index_up_to_512_characters() {
+    let db = Db::shop();
+    // Four bytes each, in an order that does not compress.
+    db.run(
+        "CREATE TABLE words (word text); INSERT INTO words VALUES ('a'), ('b');
+         INSERT INTO words SELECT 'c' || string_agg(chr(65536 + abs(hashint4(g)) % 60000), '')
+         FROM generate_series(1, 511) g",
+    );
+    for (length, indexed) in [(512, true), (513, false)] {
+        let query = format!("SELECT word::varchar({length}) AS k, count(*) FROM words GROUP BY 1");
+        let thing = db.thing("t", "KEY k INTO kept", &query);
+        let range = "SELECT left(k, 1) FROM t WHERE k > 'a' ORDER BY k";
+        let plan = db.rows(&format!("EXPLAIN {range}")).join("\n");
+        assert_eq!(plan.contains("key range"), indexed, "{plan}");
+        assert_eq!(db.rows(range), ["b", "c"]);
+        db.assert_current(&thing);
+        db.run("DROP THING t");
+    }
+}

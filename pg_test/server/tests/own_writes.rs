@@ -165,3 +165,69 @@ fn in_a_function_that_the_writing_statement_calls() {
         });
     }
 }
+
+#[test]
+fn in_the_trigger_of_a_parent_whose_delete_has_cascaded() {
+    for read in ["t", "kept"] {
+        for each in ["ROW", "STATEMENT"] {
+            println!("{read}, for each {each}");
+            let db = Db::with(&format!(
+                "CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1), (2);
+                 CREATE TABLE kinds (id int, k int); INSERT INTO kinds VALUES (2, 1);
+                 CREATE TABLE children (parent int REFERENCES parents ON DELETE CASCADE, kind int, v int);
+                 INSERT INTO children VALUES (1, 1, 10), (1, 2, 7), (2, 2, 50), (2, 2, 50);
+                 CREATE TABLE seen (total int8);
+                 CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql
+                   AS 'BEGIN INSERT INTO seen SELECT total FROM {read}; RETURN NULL; END';
+                 CREATE TRIGGER look AFTER DELETE ON parents FOR EACH {each} EXECUTE FUNCTION look()"
+            ));
+            let query = "SELECT k, sum(v) AS total FROM kinds JOIN children ON kind = id GROUP BY k";
+            let thing = db.thing("t", "KEY k INTO kept", query);
+            for earlier in ["SELECT", "INSERT INTO kinds VALUES (1, 1)"] {
+                db.run(&format!("BEGIN; {earlier}; DELETE FROM parents WHERE id = 1; COMMIT"));
+                assert_eq!(db.rows("DELETE FROM seen RETURNING total"), ["100"], "{earlier}");
+                assert_eq!(db.rows("TABLE t; TABLE kept"), ["1|100", "1|100"], "{earlier}");
+                db.assert_current(&thing);
+                db.run("INSERT INTO parents VALUES (1); INSERT INTO children VALUES (1, 1, 10), (1, 2, 7)");
+            }
+        }
+    }
+}
+
+#[test]
+fn in_parallel_mode() {
+    let db = Db::with("CREATE TABLE s (k int, v int); INSERT INTO s VALUES (1, 10)");
+    db.thing("t", "KEY k INTO kept", "SELECT k, sum(v) AS v FROM s GROUP BY k");
+    for name in ["t", "kept"] {
+        db.run(&format!(
+            "CREATE FUNCTION from_{name}(int) RETURNS int8 STABLE PARALLEL SAFE LANGUAGE sql
+               AS 'SELECT v FROM {name} WHERE k = $1'"
+        ));
+        for read in [
+            format!("SELECT from_{name}(1);"),
+            format!("COPY (SELECT v FROM {name}) TO STDOUT;"),
+            format!("CREATE TABLE copied AS SELECT v FROM {name}; TABLE copied;"),
+        ] {
+            // The second read may follow an early settle.
+            let script = format!(
+                "BEGIN; INSERT INTO s VALUES (1, 1); SET force_parallel_mode = on;
+                 {read} SELECT from_{name}(1); ROLLBACK;"
+            );
+            assert_eq!(db.psql(&script), ["11", "11"], "{read}");
+        }
+    }
+}
+
+#[test]
+fn in_a_cursor_declared_before_the_into_table_was_read() {
+    for level in ISOLATION_LEVELS {
+        let db = Db::with("CREATE TABLE s (k int, v int)");
+        let thing = db.thing("t", "KEY k INTO kept", "SELECT k, sum(v) FROM s GROUP BY k");
+        db.begin(level);
+        db.run("INSERT INTO s VALUES (1, 10); DECLARE c CURSOR FOR TABLE t; INSERT INTO s VALUES (1, 5)");
+        assert_eq!(db.rows("TABLE kept"), ["1|15"], "{level}");
+        assert_eq!(db.rows("FETCH ALL FROM c"), ["1|10"], "{level}");
+        db.run("COMMIT");
+        db.assert_current(&thing);
+    }
+}

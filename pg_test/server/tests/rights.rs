@@ -256,3 +256,15 @@ fn drop_owned_takes_the_things_cleanly() {
     assert_eq!(db.footprint(), before);
     db.assert_alive(&survivor);
 }
+
+#[test]
+fn the_row_count_is_hidden_from_a_reader_under_row_security() {
+    let (db, alice, bob) = shop();
+    let totals = alice.thing("totals", "KEY orderno INTO totals", TOTALS);
+    alice.run("GRANT SELECT ON totals TO bob");
+    assert_eq!(bob.status(&totals, "rows"), "3");
+    alice.run("ALTER TABLE totals ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON totals USING (orderno = 1)");
+    assert_eq!(bob.number("SELECT count(*) FROM totals"), 1);
+    assert_eq!(bob.status(&totals, "rows"), "NULL");
+    assert_eq!(db.status(&totals, "rows"), "3");
+}

@@ -101,3 +101,28 @@ fn a_failed_expression_gives_the_writer_its_settings_back() {
     db.run("ROLLBACK TO s");
     assert_eq!(db.row("SHOW TimeZone"), "UTC");
 }
+
+#[test]
+fn a_renamed_text_search_configuration_stops_only_a_thing_that_could_use_it() {
+    let db = Db::with(
+        "CREATE TABLE notes (k int, body text);
+         CREATE TEXT SEARCH CONFIGURATION ours (COPY = english);
+         SET default_text_search_config = 'public.ours'",
+    );
+    let plain = db.thing("plain", "KEY k", "SELECT k, count(*) FROM notes GROUP BY k");
+    let words = db.thing("words", "KEY k", "SELECT k, sum(length(to_tsvector(body))) FROM notes GROUP BY k");
+    db.run("RESET default_text_search_config");
+    let veteran = db.connect();
+    let insert = "INSERT INTO notes VALUES (1, 'the cats')";
+    veteran.run(insert);
+    db.run("ALTER TEXT SEARCH CONFIGURATION ours RENAME TO renamed");
+    for conn in [&veteran, &db.connect()] {
+        conn.assert_incremental(&plain, || conn.run(insert));
+        conn.assert_stale(&words);
+    }
+    assert_eq!(db.rows("TABLE plain"), ["1|3"]);
+
+    db.run("ALTER TEXT SEARCH CONFIGURATION renamed RENAME TO ours; REFRESH THING words");
+    assert_eq!(db.rows("TABLE words"), ["1|3"]);
+    assert_eq!(db.status(&words, "state"), "active");
+}

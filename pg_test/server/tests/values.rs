@@ -217,3 +217,33 @@ fn expressions_never_see_rows_that_the_query_filters_out() {
         db.run("DROP THING t");
     }
 }
+
+#[test]
+fn a_not_null_domain_as_the_key_over_an_outer_join_lets_matching_rows_in() {
+    let db = Db::with(
+        "CREATE DOMAIN required AS int NOT NULL;
+         CREATE TABLE s (k int); CREATE TABLE u (k int, g int); INSERT INTO u VALUES (1, 7)",
+    );
+    let thing = db.thing("t", "KEY g", "SELECT u.g::required AS g, count(*) FROM s LEFT JOIN u USING (k) GROUP BY 1");
+    db.assert_follows(&thing, &["INSERT INTO s VALUES (1)", "INSERT INTO s VALUES (1)"]);
+    db.fails("INSERT INTO s VALUES (2)").naming("required");
+    assert_eq!(db.rows("TABLE t"), ["7|2"]);
+}
+
+#[test]
+fn text_search_values_are_keys() {
+    for (ty, one, same) in [("tsvector", "a b", "b a a"), ("tsquery", "a & b", "(a&b)")] {
+        let db = Db::empty();
+        let things = grouped(&db, ty, "int", "sum(v)");
+        db.assert_follows(
+            &things,
+            &[
+                &format!("INSERT INTO t (k, v) VALUES ('{one}', 1), ('c', 2), (NULL, 3)"),
+                &format!("INSERT INTO t (k, v) VALUES ('{same}', 10)"),
+                "DELETE FROM t WHERE v = 2",
+            ],
+        );
+        assert_eq!(db.rows(&format!("SELECT sum FROM by_delta WHERE k = '{one}'")), ["11"]);
+        assert!(db.holds(&format!("asql.group_hash('{one}'::{ty}) <> asql.group_hash('c'::{ty})")));
+    }
+}

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crate::harness::shop::TOTALS;
-use crate::harness::{Db, sqlstate};
+use crate::harness::{Db, Server, sqlstate, wait_until};
 
 /// Creates the trigger that `definition` describes, with `body` as its function.
 fn trigger(db: &Db, definition: &str, body: &str) {
@@ -252,4 +252,72 @@ fn a_thing_and_its_hidden_tables_cannot_be_written() {
         db.fails(&format!("INSERT INTO {table} SELECT * FROM {table}")).naming("totals");
     }
     db.assert_alive(&totals);
+}
+
+#[test]
+fn a_writer_terminated_during_capture_releases_its_locks() {
+    // A failure in the abort could take the whole server down.
+    let db = Server::private(&[]).database();
+    db.run("CREATE TABLE s (k int, n int)");
+    // Built-in functions are evaluated as each row is captured, and this one is slow.
+    let thing = db.thing("t", "KEY k", "SELECT k, count(*) FILTER (WHERE factorial(n) > 0) FROM s GROUP BY k");
+    let victim = db.connect();
+    let pid = victim.pid;
+    victim.run("BEGIN; INSERT INTO s VALUES (1, 1)");
+    let insert = victim.start("INSERT INTO s SELECT 1, 30000 FROM generate_series(1, 1000)");
+    let capturing = format!(
+        "state = 'active' AND clock_timestamp() > query_start + '300 ms' FROM pg_stat_activity WHERE pid = {pid}"
+    );
+    wait_until("the rows are being captured", || db.holds(&capturing));
+    assert!(db.holds(&format!("pg_terminate_backend({pid}, 60000)")));
+    assert!(insert.outcome().unwrap_err().is_disconnection());
+    assert_eq!(db.number(&format!("SELECT count(*) FROM pg_locks WHERE pid = {pid}")), 0);
+    db.run("BEGIN; LOCK s NOWAIT; INSERT INTO s VALUES (2, 3); COMMIT");
+    assert_eq!(db.rows("TABLE t"), ["2|1"]);
+    db.assert_current(&thing);
+}
+
+#[test]
+fn a_transaction_commits_after_a_sql_function_failed_in_a_savepoint() {
+    for body in [
+        "SELECT 100 / y FROM generate_series(x, x) y",
+        "SELECT 100 / x FROM generate_series(1, 1)",
+        "SELECT max(100 / (x * y)) FROM (SELECT y FROM generate_series(1, 200000) y ORDER BY y DESC) z",
+    ] {
+        for reads_again in [false, true] {
+            let db = Db::with(&format!(
+                "CREATE TABLE s (k int, v int); CREATE FUNCTION f(x int) RETURNS int IMMUTABLE LANGUAGE sql AS '{body}'"
+            ));
+            let thing = db.thing("t", "KEY k", "SELECT k, sum(f(v)) FROM s GROUP BY k");
+            db.run("BEGIN; INSERT INTO s VALUES (1, 10); TABLE t; SAVEPOINT a; INSERT INTO s VALUES (1, 0)");
+            db.fails("TABLE t").with_code(sqlstate::DIVISION_BY_ZERO);
+            db.run("ROLLBACK TO a");
+            if reads_again {
+                assert_eq!(db.rows("TABLE t"), ["1|10"]);
+            }
+            db.run("COMMIT");
+            assert_eq!(db.rows("TABLE t"), ["1|10"]);
+            db.assert_current(&thing);
+        }
+    }
+}
+
+#[test]
+fn a_table_in_an_unused_with_item_is_writable_and_not_counted() {
+    for (select, expected) in [("k, sum(v)", "1|10"), ("1 AS k, count(*)", "1|1")] {
+        let db = Db::with("CREATE TABLE s (k int, v int); CREATE TABLE other (x int); INSERT INTO s VALUES (1, 10)");
+        let thing = db.thing("t", "KEY k", &format!("WITH unused AS (TABLE other) SELECT {select} FROM s GROUP BY 1"));
+        db.assert_follows(&thing, &["INSERT INTO other VALUES (1), (2)", "DELETE FROM other WHERE x = 1"]);
+        assert_eq!(db.rows("TABLE t"), [expected]);
+        db.assert_follows(&thing, &["INSERT INTO other VALUES (3); INSERT INTO s VALUES (1, 5)"]);
+    }
+}
+
+#[test]
+fn a_refresh_inside_a_writing_statement_counts_its_rows_once() {
+    let db = Db::with("CREATE TABLE s (k int, v int)");
+    let thing = db.thing("t", "KEY k", "SELECT k, sum(v) FROM s GROUP BY k");
+    db.run("WITH added AS (INSERT INTO s VALUES (1, 10) RETURNING 1) SELECT asql.run('REFRESH THING t') FROM added");
+    assert_eq!(db.rows("TABLE t"), ["1|10"]);
+    db.assert_current(&thing);
 }
