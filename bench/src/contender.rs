@@ -10,11 +10,18 @@ pub enum Contender {
     Deferred,
     Statement,
     Thing,
+    Cells,
 }
 
 impl Contender {
-    pub const ALL: [Contender; 5] =
-        [Contender::NoSummary, Contender::Row, Contender::Deferred, Contender::Statement, Contender::Thing];
+    pub const ALL: [Contender; 6] = [
+        Contender::NoSummary,
+        Contender::Row,
+        Contender::Deferred,
+        Contender::Statement,
+        Contender::Thing,
+        Contender::Cells,
+    ];
 
     /// As on the command line.
     pub fn name(self) -> &'static str {
@@ -24,6 +31,7 @@ impl Contender {
             Contender::Deferred => "deferred",
             Contender::Statement => "statement",
             Contender::Thing => "thing",
+            Contender::Cells => "cells",
         }
     }
 
@@ -34,6 +42,7 @@ impl Contender {
             Contender::Deferred => "Deferred trigger",
             Contender::Statement => "Statement trigger",
             Contender::Thing => "Thing",
+            Contender::Cells => "Cells",
         }
     }
 
@@ -45,6 +54,11 @@ impl Contender {
         self != Contender::NoSummary && !self.is_trigger()
     }
 
+    /// A set has one table.
+    pub fn can_keep(self, grouping: Grouping) -> bool {
+        self != Contender::Cells || grouping != Grouping::Salesman
+    }
+
     /// Builds the summary, and whatever keeps it current.
     pub fn create_sql(self, grouping: Grouping) -> String {
         let (summary, row_functions) = (sql!("triggers/summary"), sql!("triggers/row_functions"));
@@ -54,6 +68,7 @@ impl Contender {
             Contender::Deferred => vec![summary, row_functions, sql!("triggers/deferred")],
             Contender::Statement => vec![summary, sql!("triggers/statement")],
             Contender::Thing => vec![sql!("thing")],
+            Contender::Cells => vec![sql!("cells")],
         };
         if self.is_trigger() && grouping == Grouping::Salesman {
             parts.push(sql!("triggers/orders"));

@@ -2,6 +2,7 @@
 
 mod contender;
 mod grouping;
+mod memory;
 mod options;
 mod pgbench;
 mod report;
@@ -13,6 +14,7 @@ mod writes;
 use std::env;
 use std::process::ExitCode;
 
+use contender::Contender;
 use options::Options;
 use server::Server;
 
@@ -65,14 +67,19 @@ fn run(options: &Options) -> Result<()> {
     for measure in rest::MEASURES.iter().filter(|m| options.wants(m.name)) {
         rest.push((measure, (measure.run)(&server, options)?));
     }
+    let wants_sizes = options.wants(memory::NAME) && options.contenders.contains(&Contender::Cells);
+    let sizes = wants_sizes.then(|| memory::run(&server)).transpose()?;
 
     println!("\n{}. Times are medians.", server.describe()?);
     if !writes.is_empty() {
         println!("\n{}", report::writes(&writes, &options.contenders));
     }
     if !rest.is_empty() {
-        println!("\n{}", report::rest(&rest));
+        println!("\n{}", report::rest(&rest, &options.contenders));
     }
-    println!("\nEvery summary equals its query, and none was recomputed whole.");
+    if let Some(sizes) = &sizes {
+        println!("\n{}", report::memory(sizes));
+    }
+    println!("\nEvery summary equals its query, no Thing was recomputed whole, and every set stayed in memory.");
     Ok(())
 }

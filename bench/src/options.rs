@@ -1,7 +1,7 @@
 //! The command line.
 
 use crate::contender::Contender;
-use crate::{Result, rest, writes};
+use crate::{Result, memory, rest, writes};
 
 pub struct Options {
     /// Empty means all.
@@ -50,7 +50,7 @@ fn parse_contenders(list: &str) -> Result<Vec<Contender>> {
 fn workload_names() -> Vec<&'static str> {
     let writes = writes::WORKLOADS.iter().map(|workload| workload.name);
     let rest = rest::MEASURES.iter().map(|measure| measure.name);
-    writes.chain(rest).collect()
+    writes.chain(rest).chain([memory::NAME]).collect()
 }
 
 pub fn usage() -> String {

@@ -1,10 +1,11 @@
 //! Medians and ratios as Markdown tables.
 
 use crate::contender::Contender;
+use crate::memory::{self, Sizes};
 use crate::rest::Measure;
 use crate::writes::{Driver, Times, Workload};
 
-/// Where a figure needs a contender that was left out.
+/// Where a figure needs a contender that was left out, or cannot run the workload.
 const ABSENT: &str = "-";
 
 pub fn writes(results: &[(&Workload, Times)], contenders: &[Contender]) -> String {
@@ -19,7 +20,7 @@ pub fn writes(results: &[(&Workload, Times)], contenders: &[Contender]) -> Strin
     let mut rows = vec![heading];
     for (workload, times) in results {
         let mut row = vec![workload.name.to_owned()];
-        row.extend(times.iter().map(|&(_, time)| three_digits(time)));
+        row.extend(contenders.iter().map(|&c| of(times, c).map_or(ABSENT.to_owned(), three_digits)));
         for &&subject in &subjects {
             row.extend(judge(workload, times, subject).unwrap_or([ABSENT; 2].map(String::from)));
         }
@@ -28,9 +29,12 @@ pub fn writes(results: &[(&Workload, Times)], contenders: &[Contender]) -> Strin
     table(&rows)
 }
 
+fn of(figures: &[(Contender, f64)], wanted: Contender) -> Option<f64> {
+    Some(figures.iter().find(|figure| figure.0 == wanted)?.1)
+}
+
 /// How `subject` compares with the best trigger, and with its target.
 fn judge(workload: &Workload, times: &Times, subject: Contender) -> Option<[String; 2]> {
-    let of = |pairs: &[(Contender, f64)], wanted| Some(pairs.iter().find(|p| p.0 == wanted)?.1);
     let triggers = times.iter().filter(|(contender, _)| contender.is_trigger());
     let best = triggers.map(|&(_, time)| time).min_by(f64::total_cmp)?;
     let (time, baseline) = (of(times, subject)?, of(times, Contender::NoSummary)?);
@@ -53,25 +57,43 @@ fn judge(workload: &Workload, times: &Times, subject: Contender) -> Option<[Stri
     Some([ratio, met.unwrap_or(ABSENT.to_owned())])
 }
 
-pub fn rest(results: &[(&Measure, Vec<f64>)]) -> String {
+/// `times` has the rival's time, then that of each of the measure's subjects.
+pub fn rest(results: &[(&Measure, Vec<f64>)], contenders: &[Contender]) -> String {
     let heading = ["Measure", "Rival", "Rival, µs", "asql, µs", "Ratio", "Target"];
     let mut rows = vec![heading.map(String::from).to_vec()];
     for (measure, times) in results {
-        let mut row = vec![measure.name.to_owned(), measure.rival.to_owned()];
-        row.extend(times.iter().copied().map(three_digits));
-        if let [rival, asql] = times[..] {
-            let ratio = asql / rival;
-            row.push(format!("{ratio:.2}× its time"));
-            row.push(verdict(measure.target, ratio <= measure.target));
+        let rival = times[0];
+        let row = |name: String, figures: [String; 3]| {
+            [name, measure.rival.to_owned(), three_digits(rival)].into_iter().chain(figures).collect()
+        };
+        if times.len() == 1 {
+            rows.push(row(measure.name.to_owned(), [ABSENT; 3].map(String::from)));
         }
-        row.resize(heading.len(), ABSENT.to_owned());
-        rows.push(row);
+        for ((subject, target), &time) in measure.subjects(contenders).zip(&times[1..]) {
+            let name = subject.map_or(measure.name.to_owned(), |c| format!("{}, {}", measure.name, c.heading()));
+            let ratio = time / rival;
+            rows.push(row(
+                name,
+                [three_digits(time), format!("{ratio:.2}× its time"), verdict(target, ratio <= target)],
+            ));
+        }
     }
     table(&rows)
 }
 
+pub fn memory(sizes: &Sizes) -> String {
+    let heading = ["Measure", "Table and index, bytes a key", "Cells, bytes a key", "Target"];
+    let target = format!("{}, {}", memory::TARGET, outcome(sizes.set <= memory::TARGET));
+    let row = vec![memory::NAME.to_owned(), three_digits(sizes.table), three_digits(sizes.set), target];
+    table(&[heading.map(String::from).to_vec(), row])
+}
+
 fn verdict(target: f64, met: bool) -> String {
-    format!("{target}×, {}", if met { "met" } else { "missed" })
+    format!("{target}×, {}", outcome(met))
+}
+
+fn outcome(met: bool) -> &'static str {
+    if met { "met" } else { "missed" }
 }
 
 fn three_digits(time: f64) -> String {
@@ -99,7 +121,7 @@ fn table(rows: &[Vec<String>]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::contender::Contender::{Deferred, NoSummary, Row, Thing};
+    use crate::contender::Contender::{Cells, Deferred, NoSummary, Row, Thing};
     use crate::writes::WORKLOADS;
 
     fn judged(name: &str, times: &Times) -> Option<[String; 2]> {
@@ -114,6 +136,13 @@ mod tests {
         assert_eq!(added_cost, ["0.50× added cost", "0.7×, met"]);
         let throughput = judged("hot-key-16", &times).unwrap();
         assert_eq!(throughput, ["1.33× throughput", "2×, missed"]);
+    }
+
+    #[test]
+    fn leaves_a_gap_for_a_contender_that_did_not_run() {
+        let join = WORKLOADS.iter().find(|w| w.name == "join").unwrap();
+        let printed = writes(&[(join, vec![(NoSummary, 20.0), (Row, 40.0)])], &[NoSummary, Row, Cells]);
+        assert_eq!(printed.lines().last().unwrap().replace(' ', ""), "|join|20.0|40.0|-|-|-|");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use asql_cluster::Cluster;
 
-use crate::contender::Contender;
+use crate::contender::Contender::{self, Cells, Thing};
 use crate::grouping::Grouping;
 use crate::options::Options;
 use crate::server::{self, Database, Server};
@@ -11,16 +11,33 @@ use crate::{Result, pgbench, rounds, sql};
 pub struct Measure {
     pub name: &'static str,
     pub rival: &'static str,
-    /// The most of the rival's time that asql may take.
-    pub target: f64,
-    /// Medians in microseconds: the rival's, then asql's if the Thing is a contender.
+    /// The most of the rival's time that each subject may take. `None` is the extension as a whole.
+    targets: &'static [(Option<Contender>, f64)],
+    /// Medians in microseconds: the rival's, then those of `subjects`.
     pub run: fn(&Server, &Options) -> Result<Vec<f64>>,
 }
 
+impl Measure {
+    /// The targets that apply to these contenders.
+    pub fn subjects(&self, contenders: &[Contender]) -> impl Iterator<Item = (Option<Contender>, f64)> {
+        self.targets.iter().copied().filter(|(subject, _)| subject.is_none_or(|c| contenders.contains(&c)))
+    }
+}
+
 pub const MEASURES: &[Measure] = &[
-    Measure { name: "read-key", rival: "a summary table's primary key", target: 1.2, run: read_key },
-    Measure { name: "build", rival: "`GROUP BY` into an indexed table", target: 1.5, run: build },
-    Measure { name: "unused", rival: "read-only pgbench without asql", target: 1.02, run: unused },
+    Measure {
+        name: "read-key",
+        rival: "a summary table's primary key",
+        targets: &[(Some(Thing), 1.2), (Some(Cells), 1.0)],
+        run: read_key,
+    },
+    Measure {
+        name: "build",
+        rival: "`GROUP BY` into an indexed table",
+        targets: &[(Some(Thing), 1.5), (Some(Cells), 1.5)],
+        run: build,
+    },
+    Measure { name: "unused", rival: "read-only pgbench without asql", targets: &[(None, 1.02)], run: unused },
 ];
 
 /// A database, and how to make and drop its summary by order.
@@ -28,6 +45,7 @@ struct Summary {
     db: Database,
     create: String,
     drop: &'static str,
+    is_set: bool,
 }
 
 fn summaries(server: &Server, options: &Options) -> Result<Vec<Summary>> {
@@ -35,19 +53,25 @@ fn summaries(server: &Server, options: &Options) -> Result<Vec<Summary>> {
         db: server.database("table", false)?,
         create: Grouping::Order.render(sql!("table")),
         drop: "DROP TABLE IF EXISTS summary",
+        is_set: false,
     }];
-    if options.contenders.contains(&Contender::Thing) {
-        summaries.push(Summary {
-            db: server.database(Contender::Thing.name(), true)?,
-            create: Contender::Thing.create_sql(Grouping::Order),
-            drop: "DROP THING IF EXISTS summary",
-        });
+    for (contender, drop) in [(Thing, "DROP THING IF EXISTS summary"), (Cells, "DROP CELLS IF EXISTS summary")] {
+        if options.contenders.contains(&contender) {
+            let (db, create) = (server.database(contender.name(), true)?, contender.create_sql(Grouping::Order));
+            summaries.push(Summary { db, create, drop, is_set: contender == Cells });
+        }
     }
     Ok(summaries)
 }
 
 fn check(summaries: &mut [Summary]) -> Result<()> {
-    summaries.iter_mut().try_for_each(|summary| summary.db.check_summary(Grouping::Order))
+    for Summary { db, is_set, .. } in summaries {
+        if *is_set {
+            db.check_set_is_active()?;
+        }
+        db.check_summary(Grouping::Order)?;
+    }
+    Ok(())
 }
 
 fn read_key(server: &Server, options: &Options) -> Result<Vec<f64>> {

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Instant;
 
 use asql_cluster::Cluster;
-use postgres::Client;
+use postgres::{Client, Row};
 
 use crate::grouping::Grouping;
 use crate::{Result, sql};
@@ -85,6 +85,10 @@ impl Database {
         Ok(self.client.batch_execute(sql)?)
     }
 
+    pub fn row(&mut self, sql: &str) -> Result<Row> {
+        Ok(self.client.query_one(sql, &[])?)
+    }
+
     /// Microseconds, commit included.
     pub fn time(&mut self, sql: &str) -> Result<f64> {
         let start = Instant::now();
@@ -104,6 +108,14 @@ impl Database {
         match self.client.query_one(&query, &[])?.get::<_, i64>(0) {
             0 => Ok(()),
             rows => Err(format!("{}: summary and query differ in {rows} rows", self.name).into()),
+        }
+    }
+
+    /// Fails unless the set is in memory, since it would otherwise equal its query by running it.
+    pub fn check_set_is_active(&mut self) -> Result<()> {
+        match self.row("SELECT state::text FROM asql.cells")?.get(0) {
+            "active" => Ok(()),
+            state => Err(format!("the set is {state}").into()),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::contender::Contender::{self, Thing};
+use crate::contender::Contender::{self, Cells, Thing};
 use crate::grouping::Grouping;
 use crate::options::Options;
 use crate::server::{Database, Server};
@@ -33,7 +33,7 @@ pub const WORKLOADS: &[Workload] = &[
         sql: sql!("workloads/one_row"),
         driver: Driver::Procedure { units: 8000 },
         rounds: 9,
-        targets: &[(Thing, 0.7)],
+        targets: &[(Thing, 0.7), (Cells, 0.25)],
     },
     Workload {
         name: "ten-lines",
@@ -41,7 +41,7 @@ pub const WORKLOADS: &[Workload] = &[
         sql: sql!("workloads/ten_lines"),
         driver: Driver::Procedure { units: 2000 },
         rounds: 9,
-        targets: &[(Thing, 0.25)],
+        targets: &[(Thing, 0.25), (Cells, 0.15)],
     },
     Workload {
         name: "join",
@@ -57,7 +57,7 @@ pub const WORKLOADS: &[Workload] = &[
         sql: sql!("workloads/bulk_insert"),
         driver: Driver::Procedure { units: 200_000 },
         rounds: 5,
-        targets: &[(Thing, 0.7)],
+        targets: &[(Thing, 0.7), (Cells, 0.3)],
     },
     Workload {
         name: "bulk-update",
@@ -65,7 +65,7 @@ pub const WORKLOADS: &[Workload] = &[
         sql: sql!("workloads/bulk_update"),
         driver: Driver::Procedure { units: 100_000 },
         rounds: 5,
-        targets: &[(Thing, 0.7)],
+        targets: &[(Thing, 0.7), (Cells, 0.3)],
     },
     Workload {
         name: "hot-key-16",
@@ -73,7 +73,7 @@ pub const WORKLOADS: &[Workload] = &[
         sql: sql!("workloads/hot_key"),
         driver: Driver::Pgbench,
         rounds: 4,
-        targets: &[(Thing, 2.0)],
+        targets: &[(Thing, 2.0), (Cells, 5.0)],
     },
     Workload {
         name: "hot-key-app-16",
@@ -81,7 +81,7 @@ pub const WORKLOADS: &[Workload] = &[
         sql: sql!("workloads/hot_key_app"),
         driver: Driver::Pgbench,
         rounds: 4,
-        targets: &[(Thing, 1.8)],
+        targets: &[(Thing, 1.8), (Cells, 2.7)],
     },
 ];
 
@@ -97,16 +97,21 @@ struct Entrant {
 impl Workload {
     pub fn run(&self, server: &Server, options: &Options) -> Result<Times> {
         let mut entrants = Vec::new();
-        for &contender in &options.contenders {
+        for &contender in options.contenders.iter().filter(|c| c.can_keep(self.grouping)) {
             entrants.push(self.enter(server, contender)?);
         }
         entrants[0].db.execute("CHECKPOINT")?;
 
         let rounds = options.rounds.unwrap_or(self.rounds);
         let medians = rounds::medians(self.name, rounds, &mut entrants, |entrant, round| {
-            self.sample(server, &mut entrant.db, round)
+            let time = self.sample(server, &mut entrant.db, round)?;
+            // A set that had left the work to its loader would look cheap.
+            if entrant.contender == Cells {
+                entrant.db.check_set_is_active()?;
+            }
+            Ok(time)
         })?;
-        let times: Times = options.contenders.iter().copied().zip(medians).collect();
+        let times: Times = entrants.iter().map(|entrant| entrant.contender).zip(medians).collect();
 
         for entrant in &mut entrants {
             self.check(entrant)?;

@@ -30,3 +30,17 @@ ROLLBACK;
 --
 -- Each row knows when it last changed, and why.
 SHOW THING order_totals KEYS ('1', '2', '3');
+
+-- A set keeps counters and flags per key in shared memory, so its writers never queue for a key.
+CREATE CELLS picking ON lines KEY orderno (
+  lines COUNT,
+  done  COUNT WHEN picked >= qty,
+  ready BIT ALL picked >= qty
+);
+SHOW CELLS picking WHERE ready;
+
+-- The bit turns on when the last line of an order is picked.
+UPDATE lines SET picked = qty WHERE orderno = 3 AND id < 15;
+SHOW CELLS picking KEY '3';
+UPDATE lines SET picked = qty WHERE id = 15;
+SHOW CELLS picking KEY '3';

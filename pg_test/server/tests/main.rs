@@ -1,6 +1,6 @@
 //! Black-box tests of the installed extension, against a real server.
 //!
-//! The oracle for a Thing is its own query. A Thing that is not active answers by running that
+//! The oracle for a Thing or a set is its own query. One that is not active answers by running that
 //! query, and so is always right: tests also show that the stored result gave the answer.
 //!
 //! A race names its interleaving and waits on the server's own view of who is blocked.
@@ -8,7 +8,7 @@
 //! ```text
 //! cargo test -p asql-server-tests                       everything
 //! cargo test -p asql-server-tests races::               one topic
-//! cargo test -p asql-server-tests -- --ignored          the full-size bulk test
+//! cargo test -p asql-server-tests -- --ignored          the full-size tests
 //! ASQL_SEED=17 cargo test -p asql-server-tests property::one_writer
 //! ASQL_CASES=1000 cargo test -p asql-server-tests property::
 //! ```
@@ -16,6 +16,7 @@
 mod harness;
 
 mod bulk;
+mod cells;
 mod chains;
 mod clock;
 mod crash;

@@ -3,10 +3,11 @@
 use crate::harness::shop::{LINE_WRITES, TOTALS};
 use crate::harness::{Db, NO_ROWS, Server, Thing, output_of, sqlstate};
 
-/// A shop with every kind of Thing, one of them Alice's, after some writes.
+/// A shop with every kind of Thing, one of them Alice's, and some sets, after some writes.
 struct Original {
     db: Db,
     things: Vec<Thing>,
+    sets: [Thing; 3],
 }
 
 impl Original {
@@ -34,9 +35,11 @@ impl Original {
             db.thing("above_a_thing", "KEY line_count", &by_size("totals")),
             db.thing("above_a_table", "KEY line_count", &by_size("kept")),
         ]);
-        db.run("GRANT SELECT ON totals TO bob; CREATE INDEX kept_by_qty ON kept (qty)");
+        let sets =
+            [db.connect_as("alice").picking(), db.every_cell(), db.set("instants", "events", "at", &["n COUNT"])];
+        db.run("GRANT SELECT ON totals, picking TO bob; CREATE INDEX kept_by_qty ON kept (qty)");
         db.run(&LINE_WRITES.join(";"));
-        Original { db, things }
+        Original { db, things, sets }
     }
 
     fn dump(&self, options: &[&str]) -> String {
@@ -62,12 +65,16 @@ impl Original {
 
     fn assert_works_in(&self, copy: &Db) {
         assert_eq!(copy.things(), self.db.things());
+        assert_eq!(copy.sets(), self.db.sets());
+        copy.assert_loads(&self.sets);
         copy.assert_alive(&self.things);
         copy.assert_follows(&self.things, &["INSERT INTO events VALUES ('2024-03-01 22:00+00')"]);
+        copy.assert_current(&self.sets);
         copy.assert_exact(&Thing::new("kept", TOTALS));
         copy.fails("DELETE FROM kept").naming("with_table");
         assert!(copy.holds("to_regclass('kept_by_qty') IS NOT NULL"));
         assert!(copy.holds("has_table_privilege('bob', 'totals', 'SELECT')"));
+        assert!(copy.holds("has_table_privilege('bob', 'picking', 'SELECT')"));
     }
 }
 
@@ -76,9 +83,10 @@ fn plain() {
     let original = Original::new();
     let copy = original.restore_plain(&[]);
     original.assert_works_in(&copy);
-    let definitions = "SELECT definition FROM asql.things ORDER BY thing";
+    let definitions =
+        "SELECT definition FROM asql.things ORDER BY thing; SELECT definition FROM asql.cells ORDER BY cells";
     assert_eq!(copy.rows(definitions), original.db.rows(definitions));
-    copy.connect_as("alice").run("REFRESH THING hers");
+    copy.connect_as("alice").run("REFRESH THING hers; DROP CELLS picking");
 }
 
 #[test]
@@ -120,7 +128,7 @@ fn data_only_does_not_double_anything() {
     for options in [&["--data-only"][..], &["--data-only", "--disable-triggers"]] {
         let copy = original.restore_plain(&["--schema-only"]);
         copy.psql(&original.dump(options));
-        let read = "TABLE totals ORDER BY 1; TABLE kept ORDER BY 1";
+        let read = "TABLE totals ORDER BY 1; TABLE kept ORDER BY 1; SHOW CELLS picking";
         assert_eq!(copy.rows(read), original.db.rows(read));
         original.assert_works_in(&copy);
     }
@@ -135,6 +143,21 @@ fn restored_things_hold_their_sources_and_drop_cleanly() {
         for thing in &original.things {
             db.run(&format!("DROP THING IF EXISTS {} CASCADE", thing.name));
         }
+        db.run("DROP CELLS picking, every_cell, instants");
     }
     assert_eq!(copy.footprint(), original.db.footprint());
+}
+
+#[test]
+fn a_database_cloned_from_a_template_has_sets_of_its_own() {
+    let mut original = Original::new();
+    let mut clone = Server::shared().database_without_extension();
+    let admin = Db::empty();
+    assert!(admin.holds(&format!("pg_terminate_backend({}, 60000)", original.db.pid)));
+    admin.run(&format!("DROP DATABASE {} WITH (FORCE)", clone.name));
+    admin.run(&format!("CREATE DATABASE {} TEMPLATE {}", clone.name, original.db.name));
+    clone.reconnect();
+    original.db.reconnect();
+    original.assert_works_in(&clone);
+    original.db.assert_current(&original.sets);
 }

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use asql_cluster::Cluster;
+use postgres::NoTls;
 
-use super::Conn;
+use super::{Conn, wait_until};
 
 const SETTINGS: &[(&str, &str)] = &[
     ("max_connections", "300"),
@@ -101,6 +102,14 @@ impl Db {
         self.conn = self.connect();
     }
 
+    /// Sends `SIGKILL` to one of this server's processes, and reconnects once the server has recovered.
+    pub fn kill_and_recover(&mut self, pid: i32) {
+        output_of(Command::new("sh").args(["-c", &format!("kill -9 {pid}")]), "");
+        wait_until("the server notices the crash", || self.try_rows("SELECT").is_err());
+        wait_until("the server has recovered", || self.server.config(&self.name).connect(NoTls).is_ok());
+        self.reconnect();
+    }
+
     /// A client program that connects to this database.
     pub fn command(&self, program: &str) -> Command {
         let mut command = self.server.command(program);
@@ -166,7 +175,7 @@ impl Drop for Db {
             }
         } else {
             let admin = self.server.admin();
-            admin.run(&format!("DROP DATABASE {} WITH (FORCE)", self.name));
+            admin.run(&format!("DROP DATABASE IF EXISTS {} WITH (FORCE)", self.name));
         }
     }
 }

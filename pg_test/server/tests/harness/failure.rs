@@ -6,6 +6,7 @@ use postgres::error::{DbError, ErrorPosition};
 
 /// The error codes that tests expect. Two characters stand for a whole class.
 pub mod sqlstate {
+    pub const NOT_SUPPORTED: &str = "0A000";
     pub const DATA_EXCEPTION: &str = "22";
     pub const OUT_OF_RANGE: &str = "22003";
     pub const DIVISION_BY_ZERO: &str = "22012";
@@ -18,6 +19,7 @@ pub mod sqlstate {
     pub const SYNTAX_ERROR: &str = "42601";
     pub const UNDEFINED_COLUMN: &str = "42703";
     pub const GROUPING_ERROR: &str = "42803";
+    pub const WRONG_OBJECT_TYPE: &str = "42809";
     pub const UNDEFINED_FUNCTION: &str = "42883";
     pub const UNDEFINED_TABLE: &str = "42P01";
     pub const DUPLICATE_TABLE: &str = "42P07";

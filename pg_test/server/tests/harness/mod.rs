@@ -1,9 +1,10 @@
-//! What the tests are written in: databases, connections, errors, Things and their oracle.
+//! What the tests are written in: databases, connections, errors, Things, sets and their oracle.
 
 mod conn;
 mod db;
 mod failure;
 mod gate;
+mod set;
 pub mod shop;
 mod thing;
 

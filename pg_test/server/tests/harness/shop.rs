@@ -19,6 +19,21 @@ pub const VARIETY: &str = "SELECT o.orderno, count(DISTINCT l.item) AS items, su
 pub const SHARES: &str = "SELECT orderno, 100 * count(*) / (SELECT count(*) FROM lines) AS percent
     FROM lines GROUP BY orderno";
 
+/// At first it holds `1|2|1|f`, `2|1|0|f` and `3|3|1|f`.
+pub const PICKING: &[&str] = &["lines COUNT", "done COUNT WHEN picked >= qty", "ready BIT ALL picked >= qty"];
+
+pub const EVERY_CELL: &[&str] = &[
+    "lines COUNT",
+    "done COUNT WHEN picked >= qty",
+    "qty SUM(qty)",
+    "worth SUM(qty * price) WHEN item <> 'nut'",
+    "least MIN(qty)",
+    "dearest MAX(price) WHEN picked = 0",
+    "ready BIT ALL picked >= qty",
+    "begun BIT ANY picked > 0",
+    "nutless BIT NONE item = 'nut'",
+];
+
 /// An insert, an update and a delete that work whatever `lines` holds.
 pub const LINE_WRITES: &[&str] = &[
     "INSERT INTO lines (orderno, item, qty) VALUES (1, 'cam', 6), (2, 'rod', 8), (4, 'pin', 9)",
@@ -41,6 +56,17 @@ impl Conn {
     #[track_caller]
     pub fn sales(&self) -> Thing {
         self.thing("sales", "KEY salesman", SALES)
+    }
+
+    #[track_caller]
+    pub fn picking(&self) -> Thing {
+        self.set("picking", "lines", "orderno", PICKING)
+    }
+
+    /// A set with a cell of each kind.
+    #[track_caller]
+    pub fn every_cell(&self) -> Thing {
+        self.set("every_cell", "lines", "orderno", EVERY_CELL)
     }
 
     /// A Thing for each way in which a Thing is kept.

@@ -1,4 +1,4 @@
-//! A Thing beside the query it must equal.
+//! A Thing beside the query it must equal. A set is checked in the same ways, so it is one too.
 
 use super::{Conn, NO_ROWS};
 
@@ -9,12 +9,13 @@ pub struct Thing {
     pub query: String,
     /// Rows are compared as text too, so that `1.0` differs from `1.00`.
     as_text: bool,
+    pub is_set: bool,
 }
 
 impl Thing {
     /// Describes a Thing, or an `INTO` table, that exists already.
     pub fn new(name: &str, query: &str) -> Thing {
-        Thing { name: name.to_owned(), query: query.to_owned(), as_text: true }
+        Thing { name: name.to_owned(), query: query.to_owned(), as_text: true, is_set: false }
     }
 
     /// For results in which PostgreSQL itself may show any of several equal values.
@@ -59,11 +60,12 @@ impl Conn {
         Thing::new(name, query)
     }
 
-    /// An expression over the Thing's row in `asql.things`.
+    /// An expression over the Thing's row in `asql.things`, or the set's in `asql.cells`.
     #[track_caller]
     pub fn status(&self, thing: &Thing, expression: &str) -> String {
         let name = thing.name.replace('\'', "''");
-        self.row(&format!("SELECT {expression} FROM asql.things WHERE thing = '{name}'::regclass::text"))
+        let (view, column) = if thing.is_set { ("asql.cells", "cells") } else { ("asql.things", "thing") };
+        self.row(&format!("SELECT {expression} FROM {view} WHERE {column} = '{name}'::regclass::text"))
     }
 
     #[track_caller]
@@ -91,7 +93,11 @@ impl Conn {
         for thing in things.as_ref() {
             let name = &thing.name;
             assert_eq!(self.status(thing, "state"), "active", "{name}");
-            assert_eq!(self.rows(&format!("VERIFY THING {name}")), NO_ROWS, "{name}");
+            let kind = if thing.is_set { "CELLS" } else { "THING" };
+            assert_eq!(self.rows(&format!("VERIFY {kind} {name}")), NO_ROWS, "{name}");
+            if thing.is_set {
+                self.read_from_memory(&format!("SELECT count(*) FROM {name}"));
+            }
         }
     }
 

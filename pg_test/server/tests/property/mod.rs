@@ -1,4 +1,4 @@
-//! Generated schemas, queries and transactions, with each Thing compared to its query.
+//! Generated schemas, queries and transactions, with each Thing and set compared to its query.
 //!
 //! A case follows from its seed alone. `ASQL_SEED=n` runs that one case, `ASQL_CASES=n` sets how
 //! many run, and with both the run starts at that seed. A failure prints the seed and the script.
@@ -6,6 +6,7 @@
 mod query;
 mod schema;
 mod script;
+mod set;
 
 use std::ops::Range;
 use std::sync::Barrier;
@@ -14,7 +15,7 @@ use std::thread;
 use fastrand::Rng;
 
 use crate::harness::{Db, NO_ROWS};
-use schema::Schema;
+use schema::{Oracle, Schema};
 use script::{Transcript, Writer};
 
 #[test]
@@ -65,6 +66,10 @@ fn racing_writers() {
                 earlier.iter().for_each(|step| writer.take(step));
                 barrier.wait();
                 writer.take(last);
+                // A set gives the latest commit, so it matches a snapshot only between commits.
+                if case.schema.has_sets() {
+                    barrier.wait();
+                }
             }
         };
         thread::scope(|scope| {
@@ -73,7 +78,7 @@ fn racing_writers() {
                 .map(|(writer, rng)| scope.spawn(move || race(writer, rng)))
                 .collect();
             while !threads.iter().all(|thread| thread.is_finished()) {
-                case.check_from_outside();
+                case.read_from_outside(|oracle| !oracle.thing.is_set);
             }
         });
         case.check_from_outside();
@@ -91,10 +96,19 @@ impl Case<'_> {
         Writer::new(self.db.connect(), &self.schema, &self.transcript, lane, lanes)
     }
 
-    /// Reads every Thing and `INTO` table from a connection that writes nothing.
     fn check_from_outside(&self) {
+        self.read_from_outside(|_| true);
+    }
+
+    /// Reads every Thing, `INTO` table and set from a connection that writes nothing. Even a read
+    /// that is not compared matters, since it may repair a set's entry while others commit.
+    fn read_from_outside(&self, is_compared: impl Fn(&Oracle) -> bool) {
         for oracle in &self.schema.oracles {
-            let check = oracle.thing.differences("true");
+            let check = if is_compared(oracle) {
+                oracle.thing.differences("true")
+            } else {
+                format!("SELECT FROM {} HAVING count(*) < 0", oracle.thing.name)
+            };
             if let Err(failure) = self.transcript.check(self.db, "reader", &check) {
                 self.transcript.fail(&failure.to_string());
             }
@@ -105,6 +119,9 @@ impl Case<'_> {
     fn check_fast_path(&self) {
         for oracle in self.schema.oracles.iter().filter(|oracle| !oracle.is_table) {
             let (db, thing) = (self.db, &oracle.thing);
+            if thing.is_set && self.transcript.contains("TRUNCATE") {
+                db.assert_loads(thing);
+            }
             db.assert_current(thing);
             if oracle.is_delta {
                 assert_eq!(db.status(thing, "strategy"), "delta", "{}", thing.name);
@@ -132,6 +149,7 @@ fn for_each_case(default_seeds: Range<u64>, exercise: impl Fn(&mut Rng, &Case)) 
         case.check_fast_path();
         db.run("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
         assert_eq!(db.things(), NO_ROWS);
+        assert_eq!(db.sets(), NO_ROWS);
     }
 }
 

@@ -1,9 +1,9 @@
-//! Generates tables, their first rows, views and Things.
+//! Generates tables, their first rows, views, Things and sets.
 
 use fastrand::Rng;
 
 use super::query::{Expr, Generator, Relation, Type};
-use super::{chance, pick};
+use super::{chance, pick, set};
 use crate::harness::Thing;
 
 /// Every table has these columns, after `id` and `lane`.
@@ -18,9 +18,10 @@ CREATE FUNCTION add_square(total numeric, x numeric) RETURNS numeric
   IMMUTABLE STRICT LANGUAGE sql RETURN total + x * x;
 CREATE AGGREGATE sum_of_squares(numeric) (SFUNC = add_square, STYPE = numeric, INITCOND = '0')";
 
-/// A Thing or an `INTO` table, to be compared with its query.
+/// A Thing, an `INTO` table or a set, to be compared with its query.
 pub struct Oracle {
     pub thing: Thing,
+    pub key: &'static str,
     pub key_type: Type,
     pub is_table: bool,
     pub is_delta: bool,
@@ -55,7 +56,14 @@ impl Schema {
         for number in 0..rng.usize(3..=5) {
             schema.add_thing(rng, &format!("thing{number}"));
         }
+        for number in 0..*pick(rng, &[0, 0, 1, 2, 3]) {
+            schema.add_set(rng, &format!("set{number}"));
+        }
         schema
+    }
+
+    pub fn has_sets(&self) -> bool {
+        self.oracles.iter().any(|oracle| oracle.thing.is_set)
     }
 
     fn add_table(&mut self, rng: &mut Rng, name: String) {
@@ -118,6 +126,7 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
             let reaches_into = query.reaches_into || is_table;
             self.oracles.push(Oracle {
                 thing: Thing::new(name, &query.sql),
+                key: "k",
                 key_type: query.columns[0].ty,
                 is_table,
                 is_delta,
@@ -128,6 +137,15 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
                 self.offer(name, Relation { reaches_into, ..query });
             }
         }
+    }
+
+    fn add_set(&mut self, rng: &mut Rng, name: &str) {
+        let table = pick(rng, &self.tables);
+        let &(key, key_type) = pick(rng, &COLUMNS);
+        let cells = set::cells(rng);
+        self.statements.push(format!("CREATE CELLS {name} ON {table} KEY {key} ({})", cells.join(", ")));
+        let thing = Thing::set(name, table, key, &cells);
+        self.oracles.push(Oracle { thing, key, key_type, is_table: false, is_delta: false, reaches_into: false });
     }
 
     /// Lets later queries read `relation` under `name`.

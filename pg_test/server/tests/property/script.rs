@@ -168,18 +168,19 @@ impl<'a> Writer<'a> {
         steps
     }
 
-    /// Reads a whole Thing, or looks keys up in it.
+    /// Reads a whole Thing or set, or looks keys up in it.
     fn check(&self, rng: &mut Rng) -> Step {
         let oracle = pick(rng, &self.schema.oracles);
         if oracle.reaches_into && !self.is_alone {
             return Step::Run("SELECT".to_owned());
         }
         let [first, second] = [(); 2].map(|()| value(rng, oracle.key_type));
+        let key = oracle.key;
         let filter = match rng.u8(..10) {
-            0 | 1 => format!("k = {first}"),
-            2 => format!("k IN ({first}, {second})"),
-            3 => format!("k >= {first}"),
-            4 => "k IS NULL".to_owned(),
+            0 | 1 => format!("{key} = {first}"),
+            2 => format!("{key} IN ({first}, {second})"),
+            3 => format!("{key} >= {first}"),
+            4 => format!("{key} IS NULL"),
             _ => "true".to_owned(),
         };
         Step::Check(oracle.thing.differences(&filter))
