@@ -4,6 +4,7 @@ use super::statements;
 use crate::catalog::registry;
 use crate::pg::hooks::{self, Hooks, Tag, Translation};
 use crate::pg::snapshot::Snapshot;
+use crate::pg::trigger::Firing;
 use crate::pg::utility::Utility;
 use crate::pg::{Oid, process, redirect, xact};
 use crate::{resident, things};
@@ -32,6 +33,14 @@ impl Hooks for Asql {
 
     fn before_reading(relations: &mut dyn Iterator<Item = Oid>, snapshot: Snapshot) -> bool {
         things::before_reading(relations, snapshot)
+    }
+
+    fn capture_function() -> Option<Oid> {
+        registry().capture_function
+    }
+
+    fn capture(firing: &Firing) {
+        things::on_trigger(firing);
     }
 
     fn forbids_workers() -> bool {

@@ -10,7 +10,7 @@ use crate::pg::local::Local;
 use crate::pg::snapshot::{Pinned, Writer};
 use crate::pg::value::Value;
 use crate::pg::writer::TableWriter;
-use crate::pg::{HashMap, Oid, catalog, xact};
+use crate::pg::{HashMap, Oid, catalog, routine, xact};
 use crate::resident;
 use std::rc::Rc;
 
@@ -121,6 +121,8 @@ pub struct Registry {
     /// `None` in a database without the extension.
     pub table: Option<Oid>,
     pub has_into_tables: bool,
+    /// `None` while there is no Thing.
+    pub capture_function: Option<Oid>,
     known: HashMap<Oid, Known>,
     faces: HashMap<Oid, Oid>,
     watch: Watch,
@@ -159,7 +161,9 @@ impl Registry {
             .flat_map(|links| links.into.into_iter().chain([links.thing]).map(|face| (face, links.view)))
             .collect();
         let has_into_tables = links.iter().any(|links| links.into.is_some());
-        let mut registry = Self { table, has_into_tables, known, faces, watch: recording.watch(table) };
+        let capture_function = (!links.is_empty()).then(|| routine::own("capture")).flatten();
+        let mut registry =
+            Self { table, capture_function, has_into_tables, known, faces, watch: recording.watch(table) };
         registry.link();
         registry
     }

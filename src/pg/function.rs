@@ -77,7 +77,7 @@ impl Call {
             Error::new(Code::ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED, "the function must be called as a trigger")
                 .raise()
         };
-        Firing(data.unwrap_or_else(not_a_trigger))
+        Firing::of(data.unwrap_or_else(not_a_trigger))
     }
 
     /// Starts a set of rows. Fails unless the caller expects these types.

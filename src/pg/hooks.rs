@@ -7,6 +7,7 @@ use super::parse::Parsed;
 use super::ports::{bare, call, make_node};
 use super::snapshot::{Pinned, Snapshot};
 use super::text::from_server;
+use super::trigger::{self, Firing};
 use super::utility::{Utility, concerns_us};
 use super::{list, redirect, spi};
 use pgrx::pg_sys::{self, NodeTag, Oid, ProcessUtilityContext as Context};
@@ -41,6 +42,9 @@ pub trait Hooks {
     fn before_reading(relations: &mut dyn Iterator<Item = Oid>, snapshot: Snapshot) -> bool;
     /// Whether parallel workers would miss something that only this backend knows.
     fn forbids_workers() -> bool;
+    /// The trigger function that `capture` can be called in place of.
+    fn capture_function() -> Option<Oid>;
+    fn capture(firing: &Firing);
 }
 
 /// Runs `work` for the ASQL statement at byte `location` of `text`.
@@ -155,5 +159,13 @@ unsafe extern "C-unwind" fn start<H: Hooks>(query: *mut pg_sys::QueryDesc, flags
             }
         });
         NEXT_START.unwrap_or(bare::standard_ExecutorStart)(query, flags);
+        let executor = &*(*query).estate;
+        if !executor.es_opened_result_relations.is_null() {
+            guard(|| {
+                H::capture_function()
+                    .into_iter()
+                    .for_each(|function| trigger::call_at_once(executor, function, H::capture))
+            });
+        }
     }
 }

@@ -1,11 +1,10 @@
 //! What the catalog says about functions.
 
 use super::catalog::{self, CatalogRow};
+use super::ports;
 use super::text::{from_server, to_server};
 use super::value::{Type, Value};
-use super::{list, ports};
 use pgrx::pg_sys::{self, Oid, SysCacheIdentifier as Cache};
-use std::ptr::null_mut;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Volatility {
@@ -113,11 +112,7 @@ impl Routine {
     }
 }
 
-/// One of the extension's functions without arguments.
-pub fn own(name: &str) -> Oid {
-    // SAFETY: the name is a list of strings.
-    unsafe {
-        let name = list::of(["asql", name].map(|part| pg_sys::makeString(to_server(part))));
-        pg_sys::LookupFuncName(name, 0, null_mut(), false)
-    }
+/// One of the extension's functions that has no namesake. Checks no privilege.
+pub fn own(name: &str) -> Option<Oid> {
+    Routine::named(name, |schema| catalog::schema_name(schema) == "asql").pop()
 }

@@ -1,11 +1,13 @@
 //! Triggers: what a relation has, and what a trigger function is told.
 
+use super::error::guard;
 use super::lock::Mode;
 use super::relation::Relation;
-use super::slot;
 use super::text::{from_server, to_server};
 use super::value::Value;
+use super::{list, slot};
 use pgrx::pg_sys::{self, Oid};
+use std::mem::MaybeUninit;
 
 /// When a trigger fires.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,34 +114,94 @@ impl Row for SlotRow {
     }
 }
 
-pub struct Firing<'a>(pub(super) &'a pg_sys::TriggerData);
+pub struct Firing<'a> {
+    trigger: &'a pg_sys::Trigger,
+    relation: pg_sys::Relation,
+    /// The row before and after. Neither, for a statement trigger.
+    pub rows: [Option<SlotRow>; 2],
+}
 
-impl Firing<'_> {
+impl<'a> Firing<'a> {
+    #[inline]
+    pub(super) fn of(data: &'a pg_sys::TriggerData) -> Self {
+        let (first, second) = (Some(SlotRow(data.tg_trigslot)), Some(SlotRow(data.tg_newslot)));
+        let rows = match data.tg_event & pg_sys::TRIGGER_EVENT_OPMASK {
+            _ if data.tg_event & pg_sys::TRIGGER_EVENT_ROW == 0 => [None, None],
+            pg_sys::TRIGGER_EVENT_INSERT => [None, first],
+            pg_sys::TRIGGER_EVENT_DELETE => [first, None],
+            _ => [first, second],
+        };
+        // SAFETY: a firing has its trigger.
+        Self { trigger: unsafe { &*data.tg_trigger }, relation: data.tg_relation, rows }
+    }
+
     #[inline]
     pub fn trigger_oid(&self) -> Oid {
-        // SAFETY: a firing has its trigger.
-        unsafe { (*self.0.tg_trigger).tgoid }
+        self.trigger.tgoid
     }
 
     pub fn trigger(&self) -> Trigger {
-        // SAFETY: a firing has its trigger.
-        Trigger::of(unsafe { &*self.0.tg_trigger })
+        Trigger::of(self.trigger)
     }
 
     pub fn relation(&self) -> Oid {
         // SAFETY: a firing has its relation open.
-        unsafe { (*self.0.tg_relation).rd_id }
+        unsafe { (*self.relation).rd_id }
     }
+}
 
-    /// The row before and after. Neither, for a statement trigger.
-    #[inline]
-    pub fn rows(&self) -> (Option<SlotRow>, Option<SlotRow>) {
-        let (first, second) = (Some(SlotRow(self.0.tg_trigslot)), Some(SlotRow(self.0.tg_newslot)));
-        match self.0.tg_event & pg_sys::TRIGGER_EVENT_OPMASK {
-            _ if self.0.tg_event & pg_sys::TRIGGER_EVENT_ROW == 0 => (None, None),
-            pg_sys::TRIGGER_EVENT_INSERT => (None, first),
-            pg_sys::TRIGGER_EVENT_DELETE => (first, None),
-            _ => (first, second),
+/// Makes a starting statement call `handler` as each row is written, in place of queueing an AFTER
+/// trigger of this function and fetching the row again for it. It does so by standing in for the
+/// trigger's WHEN condition, in the statement's own copy of the trigger, and answering false. Tables
+/// that the statement opens later, `COPY` and replication still fire the trigger itself.
+pub(super) unsafe fn call_at_once(executor: &pg_sys::EState, function: Oid, handler: fn(&Firing)) {
+    struct StandIn {
+        trigger: pg_sys::Trigger,
+        relation: pg_sys::Relation,
+        handler: fn(&Firing),
+    }
+    unsafe extern "C-unwind" fn condition(
+        state: *mut pg_sys::ExprState,
+        context: *mut pg_sys::ExprContext,
+        null: *mut bool,
+    ) -> pg_sys::Datum {
+        // SAFETY: the state is the one made below, and a condition gets the old and the new row so.
+        guard(|| unsafe {
+            let own = &mut *(*state).evalfunc_private.cast::<StandIn>();
+            let rows = [(*context).ecxt_innertuple, (*context).ecxt_outertuple]
+                .map(|slot| (!slot.is_null()).then_some(SlotRow(slot)));
+            (own.handler)(&Firing { trigger: &own.trigger, relation: own.relation, rows });
+            *null = false;
+            false.into()
+        })
+    }
+    // SAFETY: the caller passes a started executor. Its triggers are copies, each with a place for its condition.
+    unsafe {
+        for target in
+            list::pointers::<pg_sys::ResultRelInfo>(executor.es_opened_result_relations).map(|target| &*target)
+        {
+            let is_table = (*(*target.ri_RelationDesc).rd_rel).relkind as u8 == pg_sys::RELKIND_RELATION;
+            let Some(all) = target.ri_TrigDesc.as_ref().filter(|_| is_table) else { continue };
+            for (at, trigger) in
+                std::slice::from_raw_parts_mut(all.triggers, all.numtriggers as usize).iter_mut().enumerate()
+            {
+                if trigger.tgfoid == function && Timing::of(trigger) == Some(Timing::AfterEachRow) {
+                    let own = pg_sys::MemoryContextAllocZero(
+                        executor.es_query_cxt,
+                        size_of::<(pg_sys::ExprState, MaybeUninit<StandIn>)>(),
+                    );
+                    let (state, stand_in) = &mut *own.cast::<(pg_sys::ExprState, MaybeUninit<StandIn>)>();
+                    (state.type_, state.flags) = (pg_sys::NodeTag::T_ExprState, pg_sys::EEO_FLAG_IS_QUAL as u8);
+                    state.evalfunc = Some(condition);
+                    state.evalfunc_private = std::ptr::from_mut(stand_in.write(StandIn {
+                        trigger: *trigger,
+                        relation: target.ri_RelationDesc,
+                        handler,
+                    }))
+                    .cast();
+                    (trigger.tgqual, *target.ri_TrigWhenExprs.add(at)) = (c"<>".as_ptr().cast_mut(), state);
+                }
+            }
         }
     }
 }

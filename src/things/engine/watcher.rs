@@ -34,7 +34,7 @@ impl TriggerSpec {
         trigger.name == self.name(parts)
             && trigger.timing == Some(self.timing)
             && trigger.argument.as_ref() == Some(&parts.0)
-            && trigger.function == routine::own(self.function)
+            && Some(trigger.function) == routine::own(self.function)
     }
 }
 
@@ -132,9 +132,9 @@ pub fn on_trigger(firing: &Firing) {
         .with(|all| all.get(&firing.trigger_oid()).cloned())
         .filter(|watcher| watcher.loaded.watch.is_intact());
     let Some(watcher) = cached.or_else(|| bind(firing)) else { return };
-    match firing.rows() {
-        (None, None) => request_rebuild(watcher.view, &format!("{} truncate", catalog::name(firing.relation()))),
-        (old, new) => watcher.record(old.as_ref(), new.as_ref()),
+    match &firing.rows {
+        [None, None] => request_rebuild(watcher.view, &format!("{} truncate", catalog::name(firing.relation()))),
+        [old, new] => watcher.record(old.as_ref(), new.as_ref()),
     }
 }
 

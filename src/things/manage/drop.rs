@@ -78,7 +78,11 @@ fn remove_parts_with(links: Links) {
     if registry().entry(links.view).is_none() {
         let parts = Parts::of_view(links.view);
         super::reconcile::bind_parts(links);
-        super::triggers::remove_unwanted(&catalog::tables_with_trigger_of(routine::own("capture")), &parts, &[]);
+        super::triggers::remove_unwanted(
+            &routine::own("capture").map(catalog::tables_with_trigger_of).unwrap_or_default(),
+            &parts,
+            &[],
+        );
     }
 }
 

@@ -12,7 +12,7 @@ use crate::pg::relation::Relation;
 use crate::pg::{Oid, acl, inval, spi, xact};
 use crate::syntax::Kind;
 use crate::things::compile::{Feed, Loaded, Thing, load, now, title};
-use crate::things::engine::{find_index, fits_into, load_new, request_rebuild, settle_early, upkeep};
+use crate::things::engine::{fits_into, load_new, request_rebuild, settle_early, upkeep};
 use std::rc::Rc;
 
 pub enum Occasion {
@@ -189,8 +189,8 @@ fn mend(links: Links, thing: &Thing, owner: Oid, before: Option<&Entry>, indexes
     // A row type that has gained a field hashes differently.
     let rehashed = before.is_some_and(|entry| entry.fingerprint != thing.fingerprint)
         && thing.shape.visible_groups().any(|(_, group)| !group.is_self_contained());
-    for index in links.into.filter(|_| rehashed).and_then(|table| find_index(table, &thing.shape)).into_iter() {
-        thing.owner.run(|| spi::execute(&format!("REINDEX INDEX {}", catalog::qualified(index))));
+    for table in links.into.filter(|_| rehashed).into_iter() {
+        thing.owner.run(|| spi::execute(&format!("REINDEX TABLE {}", catalog::qualified(table))));
     }
     indexes.iter().for_each(|statement| thing.owner.run(|| spi::execute(statement)));
     let wanted = triggers::wanted(thing, links);
