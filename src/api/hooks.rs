@@ -65,5 +65,5 @@ pub fn install() {
         }
         resident::on_transaction_event(event);
     });
-    process::on_database_drop(resident::forget_database);
+    process::on_database_drop(resident::forget_database_at_commit);
 }

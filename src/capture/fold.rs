@@ -38,6 +38,8 @@ pub struct Folder {
     conditions: usize,
     steps: Vec<Step>,
     blame: Blame,
+    /// Some row could make an expression raise an error.
+    pub may_fail: bool,
     pub inputs: Vec<Type>,
     pub key_types: Vec<Type>,
     pub grouping: Vec<Equality>,
@@ -100,11 +102,13 @@ impl Folder {
             .iter()
             .map(|&(_, filter, argument)| Step { filter: number(filter), argument: number(argument) })
             .collect();
+        let may_fail = !exprs.iter().all(|expr| expr.is_leakproof());
         let key_types: Vec<Type> = keys.iter().map(|key| key.ty()).collect();
         Self {
             evaluator: Evaluator::new(&inputs, &exprs),
             inputs,
             conditions,
+            may_fail,
             steps,
             blame,
             grouping: key_types[..grouped].iter().map(|&ty| Equality::of(ty)).collect(),

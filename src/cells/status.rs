@@ -25,6 +25,7 @@ fn standing(view: Oid) -> Result<(), String> {
         Some((Phase::Loading, Wait::Prepared, _) | (_, Wait::Loader | Wait::Lock, _)) => Err("loading".into()),
         Some((_, Wait::Prepared, _)) => stale("a prepared transaction has changed its table"),
         Some((_, Wait::Memory, _)) => stale("asql.cells_memory is spent"),
+        Some((_, Wait::Crowded, _)) => stale("it has too many large entries to keep in memory"),
         Some((_, Wait::Failure, _)) => stale("loading it failed; see the server's log"),
     }
 }

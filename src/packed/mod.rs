@@ -25,9 +25,12 @@ pub trait Pages {
     fn release(&mut self, pages: Vec<u32>);
 }
 
-/// No page can be had, or one hash has more records than a page holds.
-#[derive(Debug)]
-pub struct Full;
+#[derive(Debug, PartialEq, Eq)]
+pub enum Full {
+    NoPages,
+    /// More records than a page holds share all the hash bits that the directory can use.
+    Crowded,
+}
 
 /// All zeroes is an empty table.
 #[derive(Default)]
@@ -82,7 +85,7 @@ impl Table {
         let taken: Vec<u32> = (0..count).map_while(|_| pages.allocate()).collect();
         if taken.len() < count {
             pages.release(taken);
-            return Err(Full);
+            return Err(Full::NoPages);
         }
         self.pages += count as u32;
         Ok(taken)
@@ -153,7 +156,7 @@ impl Table {
 
     fn deepen(&mut self, pages: &mut impl Pages) -> Result<(), Full> {
         if self.depth == MOST_DEPTH {
-            return Err(Full);
+            return Err(Full::Crowded);
         }
         let (had, needed) = (self.directory_pages(), (2_usize << self.depth).div_ceil(FAN_OUT));
         for (at, directory) in (had..).zip(self.allocate(pages, needed - had)?) {

@@ -1,5 +1,6 @@
 //! How values of a type are grouped, hashed and ordered.
 
+use super::ports;
 use super::value::{Type, Value, stable_hash};
 use pgrx::pg_sys::{self, FmgrInfo, Oid};
 use std::cmp::Ordering;
@@ -95,7 +96,17 @@ impl Equality {
         self.entry().hash_proc != Oid::INVALID
     }
 
-    /// Whether its values can be compared without reading a catalog.
+    /// A backend reads a collation's catalog row the first time that it compares by it.
+    pub fn load_collation(&self) {
+        // SAFETY: both take the OID of a collation.
+        unsafe {
+            if self.ty.collation != Oid::INVALID && !ports::lc_collate_is_c(self.ty.collation) {
+                ports::pg_newlocale_from_collation(self.ty.collation);
+            }
+        }
+    }
+
+    /// Whether its values can be compared without reading a catalog, once their collation is loaded.
     pub fn is_self_contained(&self) -> bool {
         let entry = self.entry();
         entry.typtype as u8 == pg_sys::TYPTYPE_BASE && entry.typsubscript.to_u32() != pg_sys::F_ARRAY_SUBSCRIPT_HANDLER

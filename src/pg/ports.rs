@@ -18,6 +18,8 @@ macro_rules! server_functions {
 
 server_functions! {
     fn find_inheritance_children_extended(parent: Oid, omit_detached: bool, lock: c_int, any_detached: *mut bool, detached_by: *mut u32) -> *mut List;
+    fn lc_collate_is_c(collation: Oid) -> bool;
+    fn pg_newlocale_from_collation(collation: Oid) -> *mut std::ffi::c_void;
     fn has_superclass(relation: Oid) -> bool;
     fn PartitionHasPendingDetach(partition: Oid) -> bool;
     fn StoreViewQuery(view: Oid, query: *mut pg_sys::Query, replace: bool);

@@ -145,7 +145,7 @@ pub fn connect(database: Option<Oid>) {
     // A database's own defaults are meant for its users.
     let settings = [
         (c"default_transaction_isolation", c"read committed"),
-        (c"lock_timeout", c"1s"),
+        (c"lock_timeout", c"100ms"),
         (c"search_path", c"pg_catalog"),
     ];
     for (name, value) in settings {
@@ -179,16 +179,15 @@ pub fn transaction<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
     }
 }
 
-/// Those that accept connections and are not templates.
-pub fn databases() -> Vec<Oid> {
+/// Each database, with whether it accepts connections and is not a template.
+pub fn databases() -> Vec<(Oid, bool)> {
     let mut found = Vec::new();
-    let column = |number: u32| number as usize - 1;
     super::catalog::scan(pg_sys::DatabaseRelationId, None, |row| {
-        let open = row.values[column(pg_sys::Anum_pg_database_datallowconn)].is_true()
-            && !row.values[column(pg_sys::Anum_pg_database_datistemplate)].is_true();
+        let column = |number: u32| row.values[number as usize - 1];
+        let open = column(pg_sys::Anum_pg_database_datallowconn).is_true()
+            && !column(pg_sys::Anum_pg_database_datistemplate).is_true();
         // A limit of -2 marks one whose drop was cut short.
-        let valid = row.values[column(pg_sys::Anum_pg_database_datconnlimit)].bits as i32 != -2;
-        found.extend((open && valid).then(|| row.values[0].oid()));
+        found.push((row.values[0].oid(), open && column(pg_sys::Anum_pg_database_datconnlimit).bits as i32 != -2));
     });
     found
 }

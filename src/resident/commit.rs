@@ -3,8 +3,8 @@
 //! Everything that can fail, or runs a user's code, is done before the commit. That is also where each
 //! key's difference is known. After the commit the differences are only added.
 
-use super::directory::{Phase, Set, Wait};
-use super::{arena, entry, window};
+use super::directory::{Phase, Set, Wait, forget_database};
+use super::{arena, arena_for_loading, entry, window};
 use crate::capture::{Folder, Gathered, Group};
 use crate::pg::Oid;
 use crate::pg::error::survive;
@@ -23,8 +23,11 @@ enum Action {
         folder: Rc<Folder>,
         differences: Gathered,
     },
-    Unload,
+    /// With whether a load is worth asking for.
+    Unload(bool),
     Forget,
+    /// The OID is a database's.
+    ForgetDatabase,
     /// It is being loaded from this transaction's snapshot.
     UnloadUnlessCommitted,
 }
@@ -45,8 +48,12 @@ pub fn apply_at_commit(view: Oid, fingerprint: i64, folder: Rc<Folder>, differen
     add(view, Action::Apply { fingerprint, folder, differences });
 }
 
-pub fn unload_at_commit(view: Oid) {
-    add(view, Action::Unload);
+pub fn unload_at_commit(view: Oid, can_load: bool) {
+    add(view, Action::Unload(can_load));
+}
+
+pub fn forget_database_at_commit(database: Oid) {
+    add(database, Action::ForgetDatabase);
 }
 
 pub fn forget_at_commit(view: Oid) {
@@ -109,10 +116,11 @@ fn finish(view: Oid, action: Action) {
                 set.unload(Wait::Loader);
             }
         }
-        (Action::Unload, Some(set)) => set.unload(Wait::Loader),
-        (Action::Apply { .. } | Action::Unload, None) => _ = Set::want(view),
+        (Action::Unload(_), Some(set)) => set.unload(Wait::Loader),
+        (Action::Apply { .. } | Action::Unload(true), None) => _ = Set::want(view),
         (Action::Forget, set) => set.into_iter().for_each(Set::forget),
-        (Action::UnloadUnlessCommitted, _) => {}
+        (Action::ForgetDatabase, _) => forget_database(view),
+        (Action::UnloadUnlessCommitted | Action::Unload(false), _) => {}
     }
 }
 
@@ -126,7 +134,8 @@ pub(super) fn add_groups(set: Set, fingerprint: i64, generation: Option<u64>, fo
         else {
             return;
         };
-        let Some(mut arena) = arena().filter(|_| state.fingerprint == fingerprint) else {
+        let arena = if state.phase == Phase::Loading { arena_for_loading() } else { arena() };
+        let Some(mut arena) = arena.filter(|_| state.fingerprint == fingerprint) else {
             return state.unload(Wait::Loader);
         };
         let mut add =

@@ -33,6 +33,7 @@ pub enum Wait {
     Lock,
     Prepared,
     Memory,
+    Crowded,
     Failure,
 }
 
@@ -42,13 +43,14 @@ pub(super) struct State {
     pub phase: Phase,
     pub wait: Wait,
     due: Timestamp,
-    pause: Timestamp,
+    /// How long the last failure made it wait.
+    pub pause: Timestamp,
     /// Changes at each unload, so that slow work can tell that it is no longer wanted.
     pub generation: u64,
     /// Of the definition that the entries are for.
     pub fingerprint: i64,
-    /// Some key was too long to keep.
-    pub lacks_keys: bool,
+    /// The rows whose key is too long to keep.
+    pub unkept_rows: i64,
     /// Counts the changes to keys, by hash.
     pub changes: [u32; 64],
     pub table: Table,
@@ -84,13 +86,14 @@ impl State {
     pub fn unload(&mut self, wait: Wait) {
         // Without a mapping the pages cannot be freed here; the next load does it.
         arena().iter_mut().for_each(|arena| self.table.clear(arena));
-        self.pause = match wait {
+        let pause = match wait {
             Wait::Loader => 0,
-            Wait::Lock | Wait::Prepared => SECOND / 4,
-            Wait::Memory | Wait::Failure => (2 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE),
+            Wait::Lock | Wait::Prepared => (2 * self.pause).clamp(SECOND / 8, 2 * SECOND),
+            Wait::Memory | Wait::Crowded | Wait::Failure => (2 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE),
         };
-        (self.phase, self.wait, self.due) = (Phase::Waiting, wait, xact::wall_clock() + self.pause);
-        (self.generation, self.lacks_keys) = (self.generation + 1, false);
+        self.pause = if pause > 0 { pause } else { self.pause };
+        (self.phase, self.wait, self.due) = (Phase::Waiting, wait, xact::wall_clock() + pause);
+        (self.generation, self.unkept_rows) = (self.generation + 1, 0);
         wake_launcher();
     }
 

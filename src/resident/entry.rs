@@ -4,20 +4,21 @@
 use super::directory::{Phase, State, Wait};
 use crate::aggregate::codec;
 use crate::capture::{Folder, Group, Totals};
-use crate::packed::LARGEST_RECORD;
+use crate::packed::{Full, LARGEST_RECORD};
 use crate::pg::arena::Arena;
 use crate::pg::equality::Equality;
 use crate::pg::value::Value;
 
-/// Leaves room for a state.
-const LONGEST_KEY: usize = 1000;
+/// With fewer entries to a page, more than a page of them would soon share their place in the table.
+const LONGEST_KEY: usize = 400;
 
 /// Keys and extremes are compared under a lock and after the commit, where no catalog may be read.
 pub fn can_reside(folder: &Folder) -> bool {
-    let key = &folder.grouping[0];
+    let (key, orders) = (&folder.grouping[0], || folder.measures.iter().filter_map(|measure| measure.order()));
+    orders().chain([key]).for_each(Equality::load_collation);
     folder.key_types.len() == 1
         && (key.is_bytewise() || key.is_hashable() && key.is_self_contained())
-        && folder.measures.iter().filter_map(|measure| measure.order()).all(Equality::is_self_contained)
+        && orders().all(Equality::is_self_contained)
 }
 
 pub struct Key<'a> {
@@ -81,7 +82,7 @@ pub fn store(
     let changes = &mut state.changes[key.stripe()];
     *changes = changes.wrapping_add(1);
     if key.is_too_long() {
-        state.lacks_keys = true;
+        state.unkept_rows += if to_old { group.rows } else { 0 };
         return true;
     }
     let change = |old: Option<&[u8]>, new: &mut Vec<u8>| {
@@ -104,9 +105,6 @@ pub fn store(
             new.truncate(key_bytes);
         }
     };
-    let stored = state.table.update(arena, key.hash, |entry| key.is_in(entry), scratch, change).is_ok();
-    if !stored {
-        state.unload(Wait::Memory);
-    }
-    stored
+    let stored = state.table.update(arena, key.hash, |entry| key.is_in(entry), scratch, change);
+    stored.map_err(|full| state.unload(if full == Full::NoPages { Wait::Memory } else { Wait::Crowded })).is_ok()
 }

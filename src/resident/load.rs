@@ -36,7 +36,7 @@ impl Loading {
             // Such a commit would be counted twice.
             if !window::is_ahead(snapshot.get(), view) {
                 state.table.clear(&mut arena);
-                (state.phase, state.fingerprint, state.lacks_keys) = (Phase::Loading, fingerprint, false);
+                (state.phase, state.fingerprint, state.unkept_rows) = (Phase::Loading, fingerprint, 0);
                 state.generation += 1;
                 break Some(Self { set, fingerprint, generation: state.generation, snapshot });
             }
@@ -56,6 +56,6 @@ impl Loading {
             .write()
             .iter_mut()
             .filter(|state| state.generation == self.generation)
-            .for_each(|state| state.phase = Phase::Loaded);
+            .for_each(|state| (state.phase, state.pause) = (Phase::Loaded, 0));
     }
 }

@@ -10,7 +10,9 @@ mod load;
 mod read;
 mod window;
 
-pub use commit::{apply_at_commit, forget_at_commit, on_transaction_event, unload_at_commit};
+pub use commit::{
+    apply_at_commit, forget_at_commit, forget_database_at_commit, on_transaction_event, unload_at_commit,
+};
 pub use directory::{
     Phase, Set, Wait, due_databases, forget_database, forget_others, keep_within_budget, start_launching,
 };
@@ -29,6 +31,11 @@ fn budget() -> usize {
 
 fn arena() -> Option<Arena> {
     Arena::open(budget())
+}
+
+/// A set that is loading stops a little short, so that one that will not fit cannot push others out.
+fn arena_for_loading() -> Option<Arena> {
+    Arena::open(budget() - (budget() / 32).min(4 << 20))
 }
 
 pub fn init() {

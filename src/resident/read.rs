@@ -35,6 +35,10 @@ impl Resident {
         Some(resident)
     }
 
+    pub fn is_loaded(&self) -> bool {
+        self.loaded().is_some()
+    }
+
     #[inline]
     fn loaded(&self) -> Option<Reading<'static, State>> {
         self.set.read().filter(|state| state.phase == Phase::Loaded && state.fingerprint == self.fingerprint)
@@ -44,7 +48,7 @@ impl Resident {
     #[inline]
     pub fn look_up(&self, folder: &Folder, group: &mut Group) -> Found {
         let key = Key::new(folder, group.keys[0]);
-        let lacks = |state: &State| state.lacks_keys && (key.is_too_long() || !folder.has_one_image_per_group());
+        let lacks = |state: &State| state.unkept_rows != 0 && (key.is_too_long() || !folder.has_one_image_per_group());
         let Some(state) = self.loaded().filter(|state| !lacks(state)) else { return Found::Unknown };
         Self::add_entry(folder, group, state.table.find(&self.arena, key.hash, |entry| key.is_in(entry)))
     }
@@ -63,10 +67,9 @@ impl Resident {
         let (mut from, mut generation, mut copies) = (Some(0), None, Vec::new());
         while let Some(hash) = from {
             check_for_interrupts();
-            let Some(state) = self
-                .loaded()
-                .filter(|state| !state.lacks_keys && *generation.get_or_insert(state.generation) == state.generation)
-            else {
+            let Some(state) = self.loaded().filter(|state| {
+                state.unkept_rows == 0 && *generation.get_or_insert(state.generation) == state.generation
+            }) else {
                 return false;
             };
             copies.clear();

@@ -15,11 +15,8 @@ pub fn main(database: Oid) {
         registry.entries().filter(|entry| entry.is_set).map(|entry| entry.links.view).collect::<Vec<_>>()
     });
     let sets = sets.map_err(Error::log).unwrap_or_default();
-    let mut due: Vec<Oid> = sets.iter().copied().filter(|&view| Set::want(view).is_some_and(Set::is_due)).collect();
-    while !due.is_empty() {
-        due.into_iter().for_each(load);
-        due = sets.iter().copied().filter(|&view| Set::find(view).is_some_and(Set::is_due)).collect();
-    }
+    // One pass, so that a set that cannot be loaded yet does not keep other databases waiting.
+    sets.into_iter().filter(|&view| Set::want(view).is_some_and(Set::is_due)).for_each(load);
 }
 
 fn load(view: Oid) {

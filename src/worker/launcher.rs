@@ -1,7 +1,6 @@
 //! Shares a few workers among the databases. It sleeps until a set starts to wait, or one is due.
 
 use crate::pg::builtin::Timestamp;
-use crate::pg::error::Error;
 use crate::pg::process::{self, Worker};
 use crate::pg::{HashMap, Oid, xact};
 use crate::resident;
@@ -29,13 +28,21 @@ struct Launcher {
 pub fn main(_: Oid) {
     process::connect(None);
     resident::start_launching();
-    let unvisited = process::transaction(process::databases).map_err(Error::log).unwrap_or_default().into();
+    let unvisited = databases().into_iter().filter(|&(_, open)| open).map(|(database, _)| database).collect();
     let mut launcher = Launcher { unvisited, ..Default::default() };
     loop {
         if process::sleep(launcher.turn()) {
             resident::keep_within_budget();
         }
     }
+}
+
+fn databases() -> Vec<(Oid, bool)> {
+    process::transaction(process::databases).unwrap_or_else(|error| error.raise())
+}
+
+fn exists(database: Oid) -> bool {
+    databases().iter().any(|&(other, _)| other == database)
 }
 
 impl Launcher {
@@ -54,13 +61,15 @@ impl Launcher {
         let mut waiting: Vec<_> = waiting.iter().map(ready_at).collect();
         waiting.sort_by_key(|&(time, _)| time);
         for &(_, database) in waiting.iter().filter(|&&(time, _)| time <= now) {
-            if self.start(database) {
+            if self.pauses.contains_key(&database) && !exists(database) {
+                resident::forget_database(database);
+            } else if self.start(database) {
                 let pause = self.pauses.get(&database).map_or(FIRST_PAUSE, |pause| pause.1);
                 self.pauses.insert(database, (now + pause, (2 * pause).min(LONGEST_PAUSE)));
             }
         }
         for database in std::mem::take(&mut self.unvisited) {
-            if self.running.len() >= MOST_WORKERS || self.exists(database) && !self.start(database) {
+            if self.running.len() >= MOST_WORKERS || exists(database) && !self.start(database) {
                 self.unvisited.push_back(database);
             }
         }
@@ -69,10 +78,6 @@ impl Launcher {
             Some(&(time, _)) => Duration::from_micros((time - now).max(0) as u64).max(WATCH),
             None => LONGEST_SLEEP,
         }
-    }
-
-    fn exists(&self, database: Oid) -> bool {
-        process::transaction(|| process::databases().contains(&database)).unwrap_or(false)
     }
 
     fn start(&mut self, database: Oid) -> bool {

@@ -367,7 +367,7 @@ impl Survey<'_> {
         match (routine.volatility, is_builtin(routine.oid)) {
             (Volatility::Volatile, builtin) => {
                 let hint = if builtin {
-                    "Store its value in a column. For the time, use now()."
+                    "Store its value in a column of the table."
                 } else {
                     "If it is not, declare it IMMUTABLE, or STABLE and name its tables in READS."
                 };

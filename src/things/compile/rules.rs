@@ -82,6 +82,13 @@ pub fn check_clauses(query: Query, key_clause: Option<&str>) -> Result<(), Refus
         return Err(Refusal::new(Culprit::Keywords(&["group"]), message, "Write GROUP BY 1, then any other columns."));
     }
     for (at, (column, &output)) in columns.iter().zip(&outputs).enumerate() {
+        if ["ctid", "xmin", "xmax", "cmin", "cmax", "tableoid"].contains(&&*column.name) {
+            return Err(Refusal::new(
+                Culprit::Node(output),
+                format!("the name \"{}\" is that of a system column", column.name),
+                "Choose another name.",
+            ));
+        }
         if columns[..at].iter().any(|earlier| earlier.name == column.name) {
             let error = Error::new(
                 Code::ERRCODE_DUPLICATE_COLUMN,
@@ -171,6 +178,13 @@ pub fn check_cells(query: Query) -> Result<(), Refusal> {
             }
             _ => {}
         }
+    }
+    if let Some(&key) = query.outputs().first().filter(|_| query.output_origin(0).is_none()) {
+        return Err(Refusal::new(
+            Culprit::Node(key),
+            "the key of a set must be a column of its table",
+            "Name one column after KEY.",
+        ));
     }
     let mut refusal = None;
     let is_stable = |function| !is_builtin(function) && Routine::of(function).volatility == Volatility::Stable;

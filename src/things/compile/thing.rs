@@ -94,6 +94,7 @@ pub struct Thing {
     pub tick: Option<Tick>,
     /// It runs only built-in immutable code, which no setting changes.
     pub plain: bool,
+    can_reside: bool,
     pub uses_code: bool,
     pub fingerprint: i64,
     /// The sources that have triggers, with all their partitions.
@@ -160,6 +161,8 @@ impl Thing {
             let blame = blame(view.oid(), columns[0].ty, sources.iter().map(|source| source.oid).collect());
             let mut builder = Builder { sources, blame, owner: owner.clone() };
             let (shape, engine, lookups) = memory.run(|| strategy(&mut builder, query));
+            let can_reside = options.kind() == syntax::Kind::Set
+                && matches!(&engine, Engine::Delta(delta) if delta.join.is_none() && resident::can_reside(&delta.folder));
             let is_stored = options.kind() == syntax::Kind::Thing;
             let store = (is_stored && obstacle.is_none()).then(|| shape.find_store(&parts)).flatten();
             let obstacle =
@@ -174,6 +177,7 @@ impl Thing {
                 columns,
                 shape,
                 obstacle,
+                can_reside,
                 store,
                 query,
                 sources,
@@ -220,13 +224,7 @@ impl Thing {
     #[inline]
     pub fn resident(&self) -> Option<&Delta> {
         match &self.engine {
-            Engine::Delta(delta)
-                if self.options.kind() == syntax::Kind::Set
-                    && delta.join.is_none()
-                    && resident::can_reside(&delta.folder) =>
-            {
-                Some(delta)
-            }
+            Engine::Delta(delta) if self.can_reside => Some(delta),
             _ => None,
         }
     }

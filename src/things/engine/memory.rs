@@ -12,7 +12,7 @@ use crate::pg::snapshot::Pinned;
 use crate::pg::value::Value;
 use crate::pg::{Oid, inval, lock, xact};
 use crate::resident::{self, Loading, Set};
-use crate::things::compile::{Loaded, Thing, load};
+use crate::things::compile::{Engine, Loaded, Thing, load};
 use std::rc::Rc;
 
 /// The loader hands over its groups in runs of this many, which stay in the processor's cache.
@@ -23,7 +23,8 @@ pub(super) fn settle(entry: &Entry, loaded: &Loaded, changes: &[Rc<Changes>]) {
     let view = entry.links.view;
     let thing = loaded.thing.as_ref().ok().filter(|thing| upkeep(entry, thing).is_ok());
     let Some((thing, delta)) = thing.and_then(|thing| Some((thing, thing.resident()?))) else {
-        return Set::find(view).into_iter().for_each(|_| resident::unload_at_commit(view));
+        // It may become usable, and be loaded, before this commit is visible.
+        return resident::unload_at_commit(view, false);
     };
     let survey = || survey(thing, changes, Value::NULL, None);
     let work = Memory::transaction().run(|| {
@@ -34,9 +35,16 @@ pub(super) fn settle(entry: &Entry, loaded: &Loaded, changes: &[Rc<Changes>]) {
     let Some(differences) =
         (if let Work::Differences(gathered) = work { gathered.without_files(2 * memory_limit()) } else { None })
     else {
-        return resident::unload_at_commit(view);
+        return resident::unload_at_commit(view, true);
     };
     resident::apply_at_commit(view, thing.fingerprint, delta.folder.clone(), differences, takes_rows_away);
+}
+
+/// Fails if DDL has brought in a row that a cell fails on: such a row could not even be deleted.
+pub fn check_rows(thing: &Thing) {
+    if !matches!(&thing.engine, Engine::Delta(delta) if !delta.folder.may_fail) {
+        Pinned::latest().get().run(|| thing.run(|| thing.query.all(Value::NULL, &mut |_| {})));
+    }
 }
 
 /// For a set that this transaction has made, and no one else can see yet.

@@ -15,7 +15,7 @@ mod write;
 pub use diff::{Change, Sink};
 pub use early::{before_reading, forbids_workers, sees_early_settles, settle_early};
 pub use into::{find_index, fits_into, hash_indexes};
-pub use memory::{load_new, load_set};
+pub use memory::{check_rows, load_new, load_set};
 pub use pending::{Changes, due, request_rebuild};
 pub use settle::{is_maintaining, on_transaction_event};
 pub use standing::{has_expired, has_unseen_rows, staleness, upkeep};

@@ -12,6 +12,7 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::snapshot::{Snapshot, with_any_snapshot};
 use crate::pg::utility::Utility;
 use crate::pg::{catalog, xact};
+use crate::resident;
 use crate::things::compile::{Feed, Thing, load, title};
 use crate::things::engine::{before_reading, request_rebuild};
 use std::rc::Rc;
@@ -57,8 +58,12 @@ pub fn around_ddl(statement: &mut Utility, run: &dyn Fn(&Utility)) {
         _ => Effect::Any,
     };
     let may_complete = statement.may_complete_a_restore();
-    let recording = Recording::start();
+    let (recording, before) = (Recording::start(), registry());
     amend(|| run(statement), name_things);
+    if registry().table.is_none() {
+        // The extension was dropped.
+        before.entries().filter(|entry| entry.is_set).for_each(|entry| resident::forget_at_commit(entry.links.view));
+    }
     if xact::has_written() && registry().table.is_some() {
         xact::next_command();
         let changed = recording.finish();

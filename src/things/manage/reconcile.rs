@@ -12,7 +12,7 @@ use crate::pg::relation::Relation;
 use crate::pg::{Oid, acl, inval, spi, xact};
 use crate::syntax::Kind;
 use crate::things::compile::{Feed, Loaded, Thing, load, now, title};
-use crate::things::engine::{fits_into, load_new, request_rebuild, settle_early, upkeep};
+use crate::things::engine::{check_rows, fits_into, load_new, request_rebuild, settle_early, upkeep};
 use std::rc::Rc;
 
 pub enum Occasion {
@@ -262,6 +262,9 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
         // Any other set is loaded by the worker, after the commit.
         if matches!(occasion, Occasion::Defined { .. }) {
             load_new(links.view);
+        }
+        if matches!(occasion, Occasion::Altered) || thing.resident().is_none() {
+            check_rows(&thing);
         }
     } else if !matches!(occasion, Occasion::Altered) || before.is_some_and(|before| before.stale.is_some()) {
         settle_early(links.view, None);

@@ -215,7 +215,7 @@ impl Reader {
 
     /// All rows go where those of the query would, so only a lookup gives true.
     fn read_gauge(&mut self, probe: &Probe) -> bool {
-        let Some(gauge) = &self.gauge else { return false };
+        let Some(gauge) = self.gauge.as_ref().filter(|gauge| gauge.resident.is_loaded()) else { return false };
         let (thing, types, memory) = (&self.thing, self.types(), Memory::scratch());
         match probe {
             Probe::Keys(keys) => {
