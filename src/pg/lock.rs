@@ -21,6 +21,11 @@ pub fn lock(relation: Oid, mode: Mode) {
     unsafe { pg_sys::LockRelationOid(relation, mode as i32) }
 }
 
+pub fn try_lock(relation: Oid, mode: Mode) -> bool {
+    // SAFETY: takes plain integers.
+    unsafe { pg_sys::ConditionalLockRelationOid(relation, mode as i32) }
+}
+
 pub fn unlock(relation: Oid, mode: Mode) {
     // SAFETY: takes plain integers.
     unsafe { pg_sys::UnlockRelationOid(relation, mode as i32) }
@@ -33,13 +38,11 @@ pub fn lock_together(relations: &[Oid], mode: Mode) {
     let soon = |relation: Oid| {
         (0..TRIES).any(|_| {
             check_for_interrupts();
-            // SAFETY: both take plain integers.
-            unsafe {
-                pg_sys::ConditionalLockRelationOid(relation, mode as i32) || {
-                    pg_sys::pg_usleep(1000);
-                    false
-                }
+            let locked = try_lock(relation, mode);
+            if !locked {
+                std::thread::sleep(std::time::Duration::from_millis(1));
             }
+            locked
         })
     };
     let mut order = relations.to_vec();

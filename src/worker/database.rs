@@ -2,17 +2,17 @@
 
 use crate::catalog::registry;
 use crate::pg::error::{Code, Error};
-use crate::pg::{Oid, inval, process};
+use crate::pg::lock::{self, Mode};
+use crate::pg::{Oid, process};
 use crate::resident::{self, Set, Wait};
 use crate::things;
 
 pub fn main(database: Oid) {
     process::connect(Some(database));
     let sets = process::transaction(|| {
-        inval::catch_up();
-        let registry = registry();
-        resident::forget_others(|view| registry.entry(view).is_some());
-        registry.entries().filter(|entry| entry.is_set).map(|entry| entry.links.view).collect::<Vec<_>>()
+        // The transaction that is making a set holds its lock.
+        resident::forget_others(|view| !lock::try_lock(view, Mode::RowExclusive) || registry().entry(view).is_some());
+        registry().entries().filter(|entry| entry.is_set).map(|entry| entry.links.view).collect::<Vec<_>>()
     });
     let sets = sets.map_err(Error::log).unwrap_or_default();
     // One pass, so that a set that cannot be loaded yet does not keep other databases waiting.

@@ -327,7 +327,7 @@ impl Survey<'_> {
             HIDDEN_INPUTS.iter().any(|&(input, is_call)| input == word && (*called || !is_call))
         });
         if let Some((word, _)) = hidden.filter(|_| certain || routine.volatility != Volatility::Volatile) {
-            let message = format!("function {}() reads {word}, which a thing cannot follow", routine.name);
+            let message = format!("a thing cannot use {}(), which reads {word} out of sight", routine.name);
             return Err(Refusal::unsupported(culprit, message, "Pass the value to the function as an argument."));
         }
         routine.parts().into_iter().try_for_each(|part| self.function(part, culprit, certain))?;

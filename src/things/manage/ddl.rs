@@ -7,8 +7,8 @@ use super::reconcile::{Occasion, reconcile};
 use super::triggers;
 use crate::catalog::{Entry, Face, Parts, STORE_SCHEMA, registry};
 use crate::pg::error::{Code, Error, amend, attempt};
-use crate::pg::inval::{Changed, Recording};
-use crate::pg::lock::{self, Mode};
+use crate::pg::inval::{self, Changed, Recording};
+use crate::pg::lock::{Mode, ValueLock};
 use crate::pg::snapshot::{Snapshot, with_any_snapshot};
 use crate::pg::utility::Utility;
 use crate::pg::{catalog, xact};
@@ -16,6 +16,8 @@ use crate::resident;
 use crate::things::compile::{Feed, Thing, load, title};
 use crate::things::engine::{before_reading, request_rebuild};
 use std::rc::Rc;
+
+const RESTORE_LOCK: ValueLock = ValueLock { object: 0, space: 0, value: 0, mode: Mode::Exclusive };
 
 /// How far a statement can have changed what it touched.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,8 +69,14 @@ pub fn around_ddl(statement: &mut Utility, run: &dyn Fn(&Utility)) {
     if xact::has_written() && registry().table.is_some() {
         xact::next_command();
         let changed = recording.finish();
+        let may_complete = may_complete && xact::is_restoring();
+        if may_complete {
+            // The connections of a parallel restore take turns, so each sees what the others brought.
+            RESTORE_LOCK.acquire();
+            inval::catch_up();
+        }
         follow(&changed, effect);
-        if may_complete && xact::is_restoring() {
+        if may_complete {
             with_any_snapshot(|| adopt_restored(changed));
         }
     }
@@ -177,9 +185,6 @@ fn is_complete(relation: crate::pg::Oid, changed: &Changed) -> bool {
     if load(view).filter(|loaded| by_label || is_near(loaded)).is_none() {
         return false;
     }
-    // Of two connections that each bring a last part, the second now sees the first's.
-    lock::lock(view, Mode::Exclusive);
-    crate::pg::inval::catch_up();
     let Some(thing) =
         load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned()).filter(|_| registry().entry(view).is_none())
     else {
