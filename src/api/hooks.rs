@@ -4,6 +4,7 @@ use super::statements;
 use crate::catalog::registry;
 use crate::pg::hooks::{self, Hooks, Tag, Translation};
 use crate::pg::snapshot::Snapshot;
+use crate::pg::trigger::Firing;
 use crate::pg::utility::Utility;
 use crate::pg::{Oid, process, redirect, xact};
 use crate::{resident, things};
@@ -34,6 +35,14 @@ impl Hooks for Asql {
         things::before_reading(relations, snapshot)
     }
 
+    fn capture_function() -> Option<Oid> {
+        registry().capture_function
+    }
+
+    fn capture(firing: &Firing) {
+        things::on_trigger(firing);
+    }
+
     fn forbids_workers() -> bool {
         things::forbids_workers()
     }
@@ -56,5 +65,5 @@ pub fn install() {
         }
         resident::on_transaction_event(event);
     });
-    process::on_database_drop(resident::forget_database);
+    process::on_database_drop(resident::forget_database_at_commit);
 }

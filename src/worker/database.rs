@@ -2,24 +2,21 @@
 
 use crate::catalog::registry;
 use crate::pg::error::{Code, Error};
-use crate::pg::{Oid, inval, process};
+use crate::pg::lock::{self, Mode};
+use crate::pg::{Oid, process};
 use crate::resident::{self, Set, Wait};
 use crate::things;
 
 pub fn main(database: Oid) {
     process::connect(Some(database));
     let sets = process::transaction(|| {
-        inval::catch_up();
-        let registry = registry();
-        resident::forget_others(|view| registry.entry(view).is_some());
-        registry.entries().filter(|entry| entry.is_set).map(|entry| entry.links.view).collect::<Vec<_>>()
+        // The transaction that is making a set holds its lock.
+        resident::forget_others(|view| !lock::try_lock(view, Mode::RowExclusive) || registry().entry(view).is_some());
+        registry().entries().filter(|entry| entry.is_set).map(|entry| entry.links.view).collect::<Vec<_>>()
     });
     let sets = sets.map_err(Error::log).unwrap_or_default();
-    let mut due: Vec<Oid> = sets.iter().copied().filter(|&view| Set::want(view).is_some_and(Set::is_due)).collect();
-    while !due.is_empty() {
-        due.into_iter().for_each(load);
-        due = sets.iter().copied().filter(|&view| Set::find(view).is_some_and(Set::is_due)).collect();
-    }
+    // One pass, so that a set that cannot be loaded yet does not keep other databases waiting.
+    sets.into_iter().filter(|&view| Set::want(view).is_some_and(Set::is_due)).for_each(load);
 }
 
 fn load(view: Oid) {
