@@ -46,6 +46,15 @@ require_packages() {
     done
 }
 
+# A mail server that we did not write, for the server tests.
+require_mail_server() {
+    if is_debian; then
+        apt_install python3-aiosmtpd
+    elif ! /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null; then
+        die "aiosmtpd is missing. Install it for /usr/bin/python3."
+    fi
+}
+
 # What pgrx and cargo-pgrx need in order to compile.
 require_build_tools() {
     if is_debian; then
