@@ -2,6 +2,7 @@
 
 mod contender;
 mod grouping;
+mod jobs;
 mod memory;
 mod options;
 mod pgbench;
@@ -21,7 +22,7 @@ use server::Server;
 /// Names a file under `sql/`.
 macro_rules! sql {
     ($name:literal) => {
-        include_str!(concat!("../sql/", $name, ".sql"))
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/sql/", $name, ".sql"))
     };
 }
 use sql;
@@ -43,6 +44,10 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
+    if options.only_programs {
+        jobs::MEASURES.iter().filter(|m| options.wants(m.name)).for_each(|measure| println!("{}", measure.program));
+        return ExitCode::SUCCESS;
+    }
     match run(&options) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -56,8 +61,7 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
-    let preload = options.contenders.iter().any(|c| c.needs_asql());
-    let server = Server::start(LINES, preload)?;
+    let server = Server::start(LINES, options.needs_asql())?;
 
     let mut writes = Vec::new();
     for workload in writes::WORKLOADS.iter().filter(|w| options.wants(w.name)) {
@@ -69,6 +73,10 @@ fn run(options: &Options) -> Result<()> {
     }
     let wants_sizes = options.wants(memory::NAME) && options.contenders.contains(&Contender::Cells);
     let sizes = wants_sizes.then(|| memory::run(&server)).transpose()?;
+    let mut jobs = Vec::new();
+    for measure in jobs::MEASURES.iter().filter(|m| options.wants(m.name)) {
+        jobs.push((measure, (measure.run)(&server, options)?));
+    }
 
     println!("\n{}. Times are medians.", server.describe()?);
     if !writes.is_empty() {
@@ -80,6 +88,11 @@ fn run(options: &Options) -> Result<()> {
     if let Some(sizes) = &sizes {
         println!("\n{}", report::memory(sizes));
     }
-    println!("\nEvery summary equals its query, no Thing was recomputed whole, and every set stayed in memory.");
+    if !writes.is_empty() || !rest.is_empty() || sizes.is_some() {
+        println!("\nEvery summary equals its query, no Thing was recomputed whole, and every set stayed in memory.");
+    }
+    if !jobs.is_empty() {
+        println!("\n{}\n\nEvery job took effect once.", report::jobs(&jobs));
+    }
     Ok(())
 }

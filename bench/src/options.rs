@@ -1,7 +1,7 @@
 //! The command line.
 
 use crate::contender::Contender;
-use crate::{Result, memory, rest, writes};
+use crate::{Result, jobs, memory, rest, writes};
 
 pub struct Options {
     /// Empty means all.
@@ -9,11 +9,14 @@ pub struct Options {
     pub contenders: Vec<Contender>,
     /// In place of each workload's own number.
     pub rounds: Option<usize>,
+    /// Only name the other programs that the workloads need, for scripts/bench to set up.
+    pub only_programs: bool,
 }
 
 impl Options {
     pub fn parse(args: Vec<String>) -> Result<Options> {
-        let mut options = Options { workloads: Vec::new(), contenders: Contender::ALL.to_vec(), rounds: None };
+        let mut options =
+            Options { workloads: Vec::new(), contenders: Contender::ALL.to_vec(), rounds: None, only_programs: false };
         let mut args = args.into_iter();
         while let Some(arg) = args.next() {
             let mut value = || args.next().ok_or(format!("{arg} needs a value"));
@@ -23,11 +26,16 @@ impl Options {
                     options.rounds = Some(rounds.ok_or("--rounds takes a positive number")?);
                 }
                 "--contenders" => options.contenders = parse_contenders(&value()?)?,
+                "--programs" => options.only_programs = true,
                 name if workload_names().contains(&name) => options.workloads.push(arg),
                 _ => return Err(format!("{arg} is not a workload or an option").into()),
             }
         }
         Ok(options)
+    }
+
+    pub fn needs_asql(&self) -> bool {
+        self.contenders.iter().any(|c| c.needs_asql())
     }
 
     pub fn wants(&self, workload: &str) -> bool {
@@ -50,7 +58,8 @@ fn parse_contenders(list: &str) -> Result<Vec<Contender>> {
 fn workload_names() -> Vec<&'static str> {
     let writes = writes::WORKLOADS.iter().map(|workload| workload.name);
     let rest = rest::MEASURES.iter().map(|measure| measure.name);
-    writes.chain(rest).chain([memory::NAME]).collect()
+    let jobs = jobs::MEASURES.iter().map(|measure| measure.name);
+    writes.chain(rest).chain([memory::NAME]).chain(jobs).collect()
 }
 
 pub fn usage() -> String {

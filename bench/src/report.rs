@@ -1,6 +1,7 @@
 //! Medians and ratios as Markdown tables.
 
 use crate::contender::Contender;
+use crate::jobs::{self, Figures, Target};
 use crate::memory::{self, Sizes};
 use crate::rest::Measure;
 use crate::writes::{Driver, Times, Workload};
@@ -88,6 +89,38 @@ pub fn memory(sizes: &Sizes) -> String {
     table(&[heading.map(String::from).to_vec(), row])
 }
 
+/// A row for each rival, or one where there is none.
+pub fn jobs(results: &[(&jobs::Measure, Figures)]) -> String {
+    let heading = ["Measure", "Rival", "Rival's figure", "asql", "Ratio", "Target"];
+    let mut rows = vec![heading.map(String::from).to_vec()];
+    for (measure, Figures { rivals, asql }) in results {
+        let unit = if matches!(measure.target, Target::Latency(_)) { "ms" } else { "a second" };
+        let shown = |figure: Option<f64>| figure.map_or(ABSENT.to_owned(), |n| format!("{} {unit}", three_digits(n)));
+        let rivals = rivals.iter().map(|&(name, figure)| (name, Some(figure)));
+        let alone = (rivals.len() == 0).then_some((ABSENT, None));
+        for (name, rival) in rivals.chain(alone) {
+            let judged = judge_jobs(measure.target, *asql, rival).unwrap_or([ABSENT; 2].map(String::from));
+            let figures = [measure.name.to_owned(), name.to_owned(), shown(rival), shown(*asql)];
+            rows.push(figures.into_iter().chain(judged).collect());
+        }
+    }
+    table(&rows)
+}
+
+fn judge_jobs(target: Target, asql: Option<f64>, rival: Option<f64>) -> Option<[String; 2]> {
+    Some(match target {
+        Target::Throughput(least) => {
+            let ratio = asql? / rival?;
+            [format!("{ratio:.2}× throughput"), verdict(least, ratio >= least)]
+        }
+        Target::Latency(most) => {
+            let ratio = asql? / rival?;
+            [format!("{ratio:.2}× its time"), verdict(most, ratio <= most)]
+        }
+        Target::Rate(least) => [ABSENT.to_owned(), format!("{least}, {}", outcome(asql? >= least))],
+    })
+}
+
 fn verdict(target: f64, met: bool) -> String {
     format!("{target}×, {}", outcome(met))
 }
@@ -143,6 +176,14 @@ mod tests {
         let join = WORKLOADS.iter().find(|w| w.name == "join").unwrap();
         let printed = writes(&[(join, vec![(NoSummary, 20.0), (Row, 40.0)])], &[NoSummary, Row, Cells]);
         assert_eq!(printed.lines().last().unwrap().replace(' ', ""), "|join|20.0|40.0|-|-|-|");
+    }
+
+    #[test]
+    fn wants_rates_high_and_latencies_low() {
+        let verdict = |target, rival| judge_jobs(target, Some(8.0), rival).map(|[_, verdict]| verdict);
+        assert_eq!(verdict(Target::Throughput(4.0), Some(2.0)).unwrap(), "4×, met");
+        assert_eq!(verdict(Target::Latency(1.0), Some(2.0)).unwrap(), "1×, missed");
+        assert_eq!(verdict(Target::Rate(9.0), None).unwrap(), "9, missed");
     }
 
     #[test]

@@ -102,7 +102,7 @@ fn build(server: &Server, options: &Options) -> Result<Vec<f64>> {
 /// Preloading belongs to a whole server, so this measure alone needs two.
 fn unused(_: &Server, options: &Options) -> Result<Vec<f64>> {
     let mut clusters = vec![server::start_cluster(false)];
-    if options.contenders.iter().any(|c| c.needs_asql()) {
+    if options.needs_asql() {
         let cluster = server::start_cluster(true);
         let mut client = cluster.connect("postgres");
         client.batch_execute("CREATE EXTENSION asql")?;

@@ -1,0 +1,4 @@
+--
+-- A moment later:
+TABLE salesorders;
+SHOW CELLS picking ACTS;
