@@ -80,18 +80,3 @@ SELECT l.objoid::regclass::text AS thing, s.state, asql.thing_size(l.objoid) AS 
 FROM pg_seclabel l, asql.thing_status(l.objoid) s
 WHERE l.provider = 'asql' AND l.classoid = 'pg_class'::regclass AND l.label LIKE 'thing %';
 GRANT SELECT ON asql.things TO PUBLIC;
-
-CREATE FUNCTION asql.cells_status(cells regclass)
-    RETURNS TABLE (source text, key text, state text, bytes bigint, definition text)
-    STABLE STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'asql_cells_status';
-
-CREATE FUNCTION asql.cells_tally(cells regclass) RETURNS jsonb
-    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'asql_cells_tally';
-
--- The subquery stays one, so that a set is counted once, and only if the count is asked for.
-CREATE VIEW asql.cells AS
-SELECT l.objoid::regclass::text AS cells, s.source, s.key, s.state, (t.tally -> 'keys')::bigint AS keys,
-       t.tally -> 'bits_on' AS bits_on, s.bytes, 0 AS actions, 0::bigint AS failed, s.definition
-FROM pg_seclabel l, asql.cells_status(l.objoid) s, LATERAL (SELECT asql.cells_tally(l.objoid) AS tally OFFSET 0) t
-WHERE l.provider = 'asql' AND l.classoid = 'pg_class'::regclass AND l.label LIKE 'cells %';
-GRANT SELECT ON asql.cells TO PUBLIC;

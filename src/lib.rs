@@ -1,14 +1,23 @@
 //! asql: always-current GROUP BY results for PostgreSQL. `docs/architecture.md` is the map.
 
+mod actions;
 pub mod aggregate;
 mod api;
 mod capture;
 mod catalog;
 mod cells;
+mod crons;
+mod crypto;
+mod deliver;
+mod jobs;
 mod packed;
 mod pg;
+mod queues;
 mod resident;
+mod schedule;
+mod secrets;
 pub mod syntax;
+mod template;
 mod things;
 mod worker;
 
@@ -16,6 +25,7 @@ use pg::error::{Code, Error, guard};
 
 pgrx::pg_module_magic!(name, version);
 pgrx::extension_sql_file!("../sql/schema.sql", bootstrap);
+pgrx::extension_sql_file!("../sql/jobs.sql", finalize);
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn _PG_init() {
@@ -34,6 +44,9 @@ extern "C-unwind" fn _PG_init() {
         catalog::init();
         resident::init();
         things::define_settings();
+        jobs::init();
+        actions::init();
+        secrets::init();
         worker::init();
         api::install();
     });

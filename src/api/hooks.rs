@@ -7,7 +7,7 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::trigger::Firing;
 use crate::pg::utility::Utility;
 use crate::pg::{Oid, process, redirect, xact};
-use crate::{resident, things};
+use crate::{jobs, resident, things};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 static SYNTAX: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -28,7 +28,11 @@ impl Hooks for Asql {
     }
 
     fn utility(statement: &mut Utility, run: &dyn Fn(&Utility)) {
+        let was_installed = Self::is_active();
         things::around_ddl(statement, run);
+        if !was_installed && Self::is_active() {
+            if xact::is_restoring() { jobs::say_if_held() } else { jobs::resume() }
+        }
     }
 
     fn before_reading(relations: &mut dyn Iterator<Item = Oid>, snapshot: Snapshot) -> bool {
@@ -41,6 +45,12 @@ impl Hooks for Asql {
 
     fn capture(firing: &Firing) {
         things::on_trigger(firing);
+    }
+
+    fn committed_prepared() {
+        if Self::is_active() {
+            jobs::look_for_work();
+        }
     }
 
     fn forbids_workers() -> bool {
@@ -62,8 +72,12 @@ pub fn install() {
         // A FATAL error does not unwind, so it may have left the change buffer borrowed.
         if !process::is_exiting() {
             things::on_transaction_event(event);
+            jobs::on_transaction_event(event);
         }
         resident::on_transaction_event(event);
     });
-    process::on_database_drop(resident::forget_database_at_commit);
+    process::on_drop(|dropped| match dropped {
+        process::Dropped::Database(database) => resident::forget_database_at_commit(database),
+        process::Dropped::ForeignTable(relation) => jobs::forget_at_commit(relation),
+    });
 }

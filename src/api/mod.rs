@@ -1,5 +1,6 @@
 //! The ways in: statements, SQL functions and hooks.
 
+mod drop;
 mod functions;
 mod hooks;
 mod run;

@@ -1,11 +1,15 @@
 //! Carrying out one ASQL statement. Positions in errors are within its text.
 
 use crate::catalog::registry;
-use crate::pg::error::{Code, Error, OrRaise};
+use crate::pg::error::{Code, Error, OrRaise, amend};
 use crate::pg::hooks::{Tag, Translation};
+use crate::pg::parse::literal_at;
+use crate::pg::prepared::Statements;
 use crate::pg::{settings, xact};
-use crate::syntax::{self, Command, Filter, Kind, Report, Spliced, Statement};
-use crate::{cells, things};
+use crate::syntax::{self, Command, Filter, Kind, Object, Report, Spliced, Statement};
+use crate::{cells, crons, queues, secrets, things};
+
+const SHOW: Statements = Statements(include_str!("show.sql"));
 
 fn parse(text: &str) -> Statement {
     if registry().table.is_none() {
@@ -24,11 +28,16 @@ pub fn report(text: &str) -> Translation {
     let find = |kind, name| things::find(kind, text, name).or_raise();
     let generated = |sql: &str, offset| Spliced::default().add(sql, offset).clone();
     let sql = match &report {
-        Report::ShowThings => generated(include_str!("show_things.sql"), 0),
-        Report::ShowSets => generated(include_str!("show_cells.sql"), 0),
+        Report::ShowThings => generated(SHOW.text("thing"), 0),
+        Report::ShowSets => generated(SHOW.text("set"), 0),
         Report::ShowThing { name, keys } => things::show_sql(find(Kind::Thing, name), name.offset, keys.as_deref()),
         Report::ShowSet { name, filter } => cells::show_sql(find(Kind::Set, name), name.offset, filter),
         Report::Verify(kind, name) => generated(&things::verify_sql(find(*kind, name)), name.offset),
+        Report::ShowObjects(object) => generated(SHOW.text(object.noun()), 0),
+        Report::ShowQueue { name, dead } => {
+            generated(&queues::show_sql(queues::find(text, name).or_raise(), *dead), name.offset)
+        }
+        Report::ShowCronActs(name) => generated(&crons::acts_sql(text, name), name.offset),
         Report::ExplainThing(name) => generated(&things::explain_sql(find(Kind::Thing, name)), name.offset),
     };
     let hint = match report {
@@ -52,6 +61,17 @@ pub fn command(text: &str) -> Tag {
         Command::Create(statement) => (Tag::Create, format!("CREATE {}", statement.kind.keyword())),
         Command::Drop { kind, .. } => (Tag::Drop, format!("DROP {}", kind.keyword())),
         Command::RefreshThing(_) => (Tag::Refresh, "REFRESH THING".into()),
+        Command::CreateSecret { .. } => (Tag::Call, "CREATE SECRET".into()),
+        Command::CreateMailer(_) => (Tag::Call, "CREATE MAILER".into()),
+        Command::CreateQueue(_) => (Tag::Create, "CREATE QUEUE".into()),
+        Command::CreateCron(_) => (Tag::Call, "CREATE CRON".into()),
+        Command::DropObject { object, .. } => {
+            (if *object == Object::Queue { Tag::Drop } else { Tag::Call }, format!("DROP {}", object.keyword()))
+        }
+        Command::SetPaused { paused, .. } => (Tag::Call, if *paused { "PAUSE" } else { "RESUME" }.into()),
+        Command::RetryJob(_) | Command::RetryQueue(_) => (Tag::Call, "RETRY".into()),
+        Command::CancelJob(_) => (Tag::Call, "CANCEL JOB".into()),
+        Command::RunCron(_) => (Tag::Call, "RUN CRON".into()),
     };
     xact::refuse_if_read_only(&name);
     things::own_ddl(|| match &command {
@@ -60,6 +80,22 @@ pub fn command(text: &str) -> Tag {
             things::drop_things(*kind, text, names, *if_exists, *cascade)
         }
         Command::RefreshThing(name) => things::refresh(text, name),
+        Command::CreateSecret { name, if_exists, value } => {
+            let value = literal_at(text, value);
+            amend(|| secrets::create_secret(&name.text, &value, *if_exists), |error| error.at(text, name.offset));
+        }
+        Command::CreateMailer(statement) => secrets::create_mailer(text, statement),
+        Command::CreateQueue(statement) => queues::create(text, statement),
+        Command::CreateCron(statement) => crons::create(text, statement),
+        Command::DropObject { object, names, if_exists, cascade } => {
+            names.iter().for_each(|name| super::drop::drop_object(*object, text, name, *if_exists, *cascade))
+        }
+        Command::SetPaused { object: Object::Queue, name, paused } => queues::set_paused(text, name, *paused),
+        Command::SetPaused { name, paused, .. } => crons::set_paused(text, name, *paused),
+        Command::RetryJob(id) => queues::retry_job(*id),
+        Command::CancelJob(id) => queues::cancel_job(*id),
+        Command::RetryQueue(name) => queues::retry_dead(text, name),
+        Command::RunCron(name) => crons::run(text, name),
     });
     tag
 }

@@ -74,6 +74,16 @@ impl Measure {
         if let Function::Least(order) | Function::Greatest(order) = &self.function { Some(order) } else { None }
     }
 
+    /// For a bit: how many rows are true, and how many false.
+    pub fn truths(&self, state: &State) -> Option<[i64; 2]> {
+        match (self.function, state) {
+            (Function::All | Function::Any, State::Integer(sum)) => {
+                Some([sum.total() as i64, sum.count() - sum.total() as i64])
+            }
+            _ => None,
+        }
+    }
+
     fn better(&self) -> impl FnMut(&[u8], &[u8]) -> Ordering + '_ {
         |a, b| match &self.function {
             Function::Least(order) => order.compare_images(a, b),

@@ -3,6 +3,7 @@
 //! The version counts in shared memory. Its sequence only holds a bound that stays ahead of it, from
 //! which counting goes on after a restart: `nextval` would change the writer's `lastval()`.
 
+use crate::pg::lock::ValueLock;
 use crate::pg::role::RunAs;
 use crate::pg::shared::{Locked, Shared};
 use crate::pg::{Oid, catalog, xact};
@@ -16,6 +17,8 @@ pub struct Counters {
     pub version: i64,
     pub recomputes: i64,
     pub full_recomputes: i64,
+    /// For `next_number`: how far its sequence has been moved.
+    bound: i64,
 }
 
 /// By database and relation. When it is full, its oldest entry gives way.
@@ -68,6 +71,32 @@ pub fn next_version(thing: Oid, sequence: Oid) -> i64 {
         RunAs::superuser().run_with_any_settings(|| catalog::set_sequence(sequence, version + AHEAD));
     }
     version
+}
+
+/// Like `nextval`: each number is higher than all before it, through restarts too.
+pub fn next_number(sequence: Oid) -> i64 {
+    let take = || {
+        with_counters(sequence, |counters| {
+            (counters.version < counters.bound).then(|| {
+                counters.version += 1;
+                counters.version
+            })
+        })
+    };
+    take().unwrap_or_else(|| {
+        let turn = ValueLock::of_relation(sequence);
+        turn.acquire();
+        let number = take().unwrap_or_else(|| {
+            RunAs::superuser().run_with_any_settings(|| {
+                let version = catalog::sequence_value(sequence) + 1;
+                catalog::set_sequence(sequence, version + AHEAD);
+                with_counters(sequence, |counters| (counters.version, counters.bound) = (version, version + AHEAD));
+                version
+            })
+        });
+        turn.release();
+        number
+    })
 }
 
 pub fn add_recomputes(thing: Oid, groups: i64, whole: bool) {

@@ -1,11 +1,17 @@
-//! What is defined: the objects behind each Thing, and this database's record of their state.
+//! What is defined: the objects behind each Thing, set and queue, and this database's record of their state.
 
+mod action;
 mod counters;
 mod options;
 mod parts;
+mod queue;
 mod registry;
+mod settings;
 
-pub use counters::{add_recomputes, counters, init, next_version, reset_counters};
+pub use action::{Action, Edge};
+pub use counters::{add_recomputes, counters, init, next_number, next_version, reset_counters};
 pub use options::Options;
 pub use parts::{Face, Parts, STORE_SCHEMA};
+pub use queue::Queue;
 pub use registry::{Entry, Links, registry};
+pub use settings::Settings;

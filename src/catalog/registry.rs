@@ -3,6 +3,7 @@
 //! It holds OIDs, so it is not dumped: a restored Thing has no row, and is stale, until it is built.
 //! A row is written only under its Thing's exclusive lock.
 
+use crate::jobs::board::{self, Work};
 use crate::pg::builtin::Timestamp;
 use crate::pg::cursor::RowId;
 use crate::pg::inval::{self, Recording, Watch};
@@ -80,6 +81,8 @@ impl Entry {
             self.expires.into(),
         ];
         write(view, Some(&row));
+        let upkeep = if self.stale.is_some() { Some(0) } else { self.expires };
+        upkeep.into_iter().for_each(|time| board::post_at_commit(Work::Upkeep, time));
     }
 
     pub fn remove(&self) {
@@ -116,10 +119,26 @@ struct Known {
     readers: Vec<(Oid, Oid)>,
 }
 
+#[derive(Clone, Copy)]
+pub struct JobTables {
+    pub jobs: Oid,
+    pub ids: Oid,
+    /// The index of the jobs that have failed.
+    pub failed: Oid,
+}
+
+impl JobTables {
+    fn find() -> Option<Self> {
+        let [jobs, ids, failed] = ["job", "job_id", "job_failed"].map(|name| catalog::find_relation("asql", name));
+        Some(Self { jobs: jobs?, ids: ids?, failed: failed? })
+    }
+}
+
 /// The table as this backend last read it.
 pub struct Registry {
     /// `None` in a database without the extension.
     pub table: Option<Oid>,
+    pub job_tables: Option<JobTables>,
     pub has_into_tables: bool,
     /// `None` while there is no Thing.
     pub capture_function: Option<Oid>,
@@ -162,8 +181,16 @@ impl Registry {
             .collect();
         let has_into_tables = links.iter().any(|links| links.into.is_some());
         let capture_function = (!links.is_empty()).then(|| routine::own("capture")).flatten();
-        let mut registry =
-            Self { table, capture_function, has_into_tables, known, faces, watch: recording.watch(table) };
+        let job_tables = table.and_then(|_| JobTables::find());
+        let mut registry = Self {
+            table,
+            job_tables,
+            capture_function,
+            has_into_tables,
+            known,
+            faces,
+            watch: recording.watch(table.into_iter().chain(job_tables.map(|tables| tables.jobs))),
+        };
         registry.link();
         registry
     }

@@ -1,4 +1,7 @@
-SELECT NULL::timestamptz AS at, NULL::bigint AS id, NULL::text AS key, NULL::text AS act, NULL::text AS result,
-       NULL::integer AS tries
-FROM {set}
-WHERE false
+SELECT * FROM (
+    SELECT a.at, a.id, a.key, a.act, a.result, a.tries
+    FROM asql.acts a
+    WHERE a.relation = {relation} AND {condition}
+    ORDER BY a.at DESC, a.id DESC
+    LIMIT 64) latest
+ORDER BY 1, 2

@@ -1,5 +1,6 @@
 //! A set's cells, read back from its view, so that they follow renames.
 
+use crate::catalog::Edge;
 use crate::pg::Oid;
 use crate::pg::catalog::{self, shortest_identifier};
 use crate::pg::expr::{Expr, Kind};
@@ -44,14 +45,24 @@ impl Definition {
     }
 
     /// The statement that makes the set again.
-    pub fn statement(&self, set: Oid) -> Option<String> {
-        let cells = crate::things::visible_columns(set).into_iter().zip(self.query.outputs()).skip(1);
+    pub fn statement(&self, set: Oid, edges: &[Edge]) -> Option<String> {
+        let columns = crate::things::visible_columns(set);
+        let clause = |edge: &Edge| {
+            Some(format!(
+                "\nON {} {} {}",
+                if edge.rise { "RISE" } else { "FALL" },
+                shortest_identifier(&columns.get(edge.column)?.name),
+                edge.text
+            ))
+        };
+        let clauses: String = edges.iter().map(clause).collect::<Option<_>>()?;
+        let cells = columns.iter().zip(self.query.outputs()).skip(1);
         let cells = cells
             .map(|(column, cell)| Some(format!("  {} {}", shortest_identifier(&column.name), self.cell(cell)?)))
             .collect::<Option<Vec<_>>>()?;
         let (set, table) = (catalog::shortest_name(set), catalog::shortest_name(self.table));
         Some(format!(
-            "CREATE CELLS {set} ON {table} KEY {} (\n{}\n)",
+            "CREATE CELLS {set} ON {table} KEY {} (\n{}\n){clauses}",
             shortest_identifier(&self.key),
             cells.join(",\n")
         ))

@@ -21,11 +21,18 @@ pub fn show_sql(set: Oid, offset: usize, filter: &Filter) -> Spliced {
                 .add_copy(given)
                 .add(&format!(") AS {})", key.ty.name()), given.offset)
         }
-        // A set has no actions yet, and so nothing to list.
-        Filter::Acts => sql.add(&include_str!("acts.sql").replace("{set}", &name), offset),
+        // Naming the set has the executor check the caller's rights on it.
+        Filter::Acts => sql.add(&acts_sql(set, &format!("NOT EXISTS ({select} WHERE false)")), offset),
     };
     if *filter != Filter::Acts && Equality::of(key.ty).is_sortable() {
         sql.add(" ORDER BY 1", offset);
     }
     sql
+}
+
+/// The latest jobs of a set, or of the cron table.
+pub fn acts_sql(relation: Oid, condition: &str) -> String {
+    include_str!("acts.sql")
+        .replace("{relation}", &format!("'{}'::pg_catalog.regclass", relation.to_u32()))
+        .replace("{condition}", condition)
 }

@@ -1,6 +1,7 @@
 //! The columns of `asql.cells`.
 
 use super::definition::Definition;
+use crate::catalog::Options;
 use crate::pg::function::{Call, NOTHING};
 use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, builtin, catalog, process};
@@ -32,15 +33,18 @@ fn standing(view: Oid) -> Result<(), String> {
 
 /// `asql.cells_status(set)`: no row for a caller without rights on it.
 pub fn status(call: &Call) -> Value {
-    let (rows, set) = (call.rows(&[Type::TEXT, Type::TEXT, Type::TEXT, Type::INT8, Type::TEXT]), call.arg(0).oid());
+    let (rows, set) =
+        (call.rows(&[Type::TEXT, Type::TEXT, Type::TEXT, Type::INT8, Type::INT8, Type::TEXT]), call.arg(0).oid());
     let Some(view) = visible_view(set) else { return NOTHING };
     let (state, definition) = (standing(view).map_or_else(|state| state, |()| "active".into()), Definition::of(view));
+    let edges = Options::of(view).map(|options| options.edges).unwrap_or_default();
     rows.push(&[
         definition.as_ref().map(|definition| catalog::shortest_name(definition.table)).as_deref().into(),
         definition.as_ref().map(|definition| definition.key.as_str()).into(),
         state.as_str().into(),
         Set::find(view).and_then(Set::status).map_or(0, |(.., bytes)| bytes as i64).into(),
-        definition.and_then(|definition| definition.statement(set)).as_deref().into(),
+        (edges.len() as i64).into(),
+        definition.and_then(|definition| definition.statement(set, &edges)).as_deref().into(),
     ]);
     NOTHING
 }

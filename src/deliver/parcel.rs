@@ -35,6 +35,7 @@ pub struct Mail {
     pub html: Option<String>,
 }
 
+#[derive(Clone)]
 pub enum Account {
     Smtp {
         host: String,

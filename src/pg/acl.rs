@@ -54,3 +54,28 @@ pub fn is_monitor() -> bool {
 pub fn denied(message: impl AsRef<str>) -> Error {
     Error::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message)
 }
+
+pub fn may_insert(relation: Oid) -> bool {
+    has(role::current(), relation, pg_sys::ACL_INSERT)
+}
+
+pub fn may_update(relation: Oid) -> bool {
+    has(role::current(), relation, pg_sys::ACL_UPDATE)
+}
+
+/// Only a superuser has the rights of a role that is missing.
+pub fn has_rights_of(user: Oid, role: Option<Oid>) -> bool {
+    // SAFETY: both take plain integers.
+    unsafe { role.map_or_else(|| pg_sys::superuser_arg(user), |role| pg_sys::has_privs_of_role(user, role)) }
+}
+
+/// Whether `SET ROLE` would work.
+pub fn may_become(user: Oid, role: Oid) -> bool {
+    // SAFETY: takes plain integers.
+    unsafe { pg_sys::is_member_of_role(user, role) }
+}
+
+pub fn owns_database() -> bool {
+    // SAFETY: takes plain integers.
+    unsafe { pg_sys::pg_database_ownercheck(super::xact::database(), role::current()) }
+}

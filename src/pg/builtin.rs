@@ -72,7 +72,7 @@ pub fn timestamp(text: &str) -> Timestamp {
 
 /// In the current time zone.
 pub fn timestamp_plus(time: Timestamp, interval: &str) -> Timestamp {
-    call2(pg_sys::F_TIMESTAMPTZ_PL_INTERVAL, time.into(), Type::input(INTERVALOID, interval)).int()
+    timestamp_after(time, Type::input(INTERVALOID, interval))
 }
 
 /// In the current time zone.
@@ -91,4 +91,31 @@ pub(super) fn row_as_jsonb(record: Value) -> Value {
         pg_sys::OidFunctionCall1Coll(Oid::from_u32(pg_sys::F_ROW_TO_JSON_RECORD), Oid::INVALID, record.datum())
     });
     jsonb(&json.text())
+}
+
+/// Numbers and booleans as themselves, times in ISO 8601, and anything else as its text.
+pub fn json(ty: Type, value: Value) -> serde_json::Value {
+    match ty.oid {
+        _ if value.is_null() => serde_json::Value::Null,
+        pg_sys::BOOLOID => value.is_true().into(),
+        INT2OID | INT4OID | INT8OID | NUMERICOID | FLOAT4OID | FLOAT8OID => {
+            let text = ty.display(value);
+            text.parse::<serde_json::Number>().map_or_else(|_| text.into(), Into::into)
+        }
+        // SAFETY: the value is of this type, and the text is terminated.
+        pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID => unsafe {
+            super::text::from_server(super::ports::JsonEncodeDateTime(
+                std::ptr::null_mut(),
+                value.datum(),
+                ty.oid,
+                std::ptr::null(),
+            ))
+            .into()
+        },
+        _ => ty.display(value).into(),
+    }
+}
+
+pub fn timestamp_after(time: Timestamp, interval: Value) -> Timestamp {
+    call2(pg_sys::F_TIMESTAMPTZ_PL_INTERVAL, time.into(), interval).int()
 }

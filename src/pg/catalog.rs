@@ -239,6 +239,11 @@ pub fn column_number(relation: Oid, name: &str) -> Option<i16> {
     Some(unsafe { pg_sys::get_attnum(relation, identifier(name)) }).filter(|&number| number > 0)
 }
 
+pub fn find_role(name: &str) -> Option<Oid> {
+    // SAFETY: the name is terminated.
+    Some(unsafe { pg_sys::get_role_oid(to_server(name), true) }).filter(|&role| role != Oid::INVALID)
+}
+
 pub fn role_name(role: Oid) -> String {
     // SAFETY: the name is terminated.
     unsafe { from_server(pg_sys::GetUserNameFromId(role, false)) }

@@ -162,6 +162,13 @@ impl Error {
         self
     }
 
+    /// The reverse of `inside`, which SPI does to every error.
+    pub fn out_of_spi(self) -> Self {
+        let (position, mut error) = (self.0.position.max(self.0.internal_position), self.without_source());
+        error.0.position = position;
+        error
+    }
+
     /// Forgets the SQL that asql generated, which would only mislead.
     pub fn without_source(mut self) -> Self {
         let fields = &mut *self.0;

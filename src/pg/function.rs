@@ -10,7 +10,7 @@ use pgrx::pg_sys::{self, Datum, NodeTag};
 /// Exports each `fn(&Call) -> Value` as a C function of the given name.
 #[macro_export]
 macro_rules! sql_functions {
-    ($($symbol:ident => $body:path),* $(,)?) => {$(
+    ($($symbol:ident => $body:expr),* $(,)?) => {$(
         const _: () = {
             #[unsafe(export_name = concat!("pg_finfo_", stringify!($symbol)))]
             extern "C" fn info() -> &'static pgrx::pg_sys::Pg_finfo_record {
@@ -19,8 +19,9 @@ macro_rules! sql_functions {
 
             #[unsafe(no_mangle)]
             unsafe extern "C-unwind" fn $symbol(info: pgrx::pg_sys::FunctionCallInfo) -> pgrx::pg_sys::Datum {
+                let body: fn(&$crate::pg::function::Call) -> $crate::pg::value::Value = $body;
                 // SAFETY: PostgreSQL is calling, as the record above asks.
-                unsafe { $crate::pg::function::Call::answer(info, $body) }
+                unsafe { $crate::pg::function::Call::answer(info, body) }
             }
         };
     )*};
@@ -46,6 +47,12 @@ impl Call {
 
     pub fn arg(&self, at: usize) -> Value {
         self.args().nth(at).expect("the SQL declaration has this argument")
+    }
+
+    pub fn required(&self, at: usize, what: &str) -> Value {
+        self.arg(at).present().unwrap_or_else(|| {
+            Error::new(Code::ERRCODE_NULL_VALUE_NOT_ALLOWED, format!("{what} cannot be NULL")).raise()
+        })
     }
 
     /// Worked out once for each place that calls the function.

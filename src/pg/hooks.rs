@@ -20,6 +20,8 @@ use std::ptr::null_mut;
 pub enum Tag {
     Create = pg_sys::CommandTag::CMDTAG_CREATE_FOREIGN_TABLE,
     Drop = pg_sys::CommandTag::CMDTAG_DROP_FOREIGN_TABLE,
+    /// For what is a row of asql's, and no relation.
+    Call = pg_sys::CommandTag::CMDTAG_CALL,
     Refresh = pg_sys::CommandTag::CMDTAG_REFRESH_MATERIALIZED_VIEW,
 }
 
@@ -45,6 +47,8 @@ pub trait Hooks {
     /// The trigger function that `capture` can be called in place of.
     fn capture_function() -> Option<Oid>;
     fn capture(firing: &Firing);
+    /// No transaction callback tells of it.
+    fn committed_prepared();
 }
 
 /// Runs `work` for the ASQL statement at byte `location` of `text`.
@@ -121,7 +125,7 @@ unsafe extern "C-unwind" fn utility<H: Hooks>(
             let ours = context != Context::PROCESS_UTILITY_SUBCOMMAND
                 && !spi::is_own(text)
                 && concerns_us(node)
-                && H::is_active();
+                && (H::is_active() || (*node.0).type_ == NodeTag::T_CreateExtensionStmt);
             if ours {
                 let mut utility = Utility { statement, is_top_level: context == Context::PROCESS_UTILITY_TOPLEVEL };
                 H::utility(&mut utility, &|utility| call(|| run(utility.statement)));
@@ -130,6 +134,12 @@ unsafe extern "C-unwind" fn utility<H: Hooks>(
         });
         if !handled {
             run(statement);
+            if node
+                .cast::<pg_sys::TransactionStmt>(NodeTag::T_TransactionStmt)
+                .is_some_and(|control| control.kind == pg_sys::TransactionStmtKind::TRANS_STMT_COMMIT_PREPARED)
+            {
+                guard(H::committed_prepared);
+            }
         }
     }
 }

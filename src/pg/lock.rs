@@ -84,6 +84,17 @@ impl ValueLock {
     /// SQL's advisory lock functions use only 1 and 2 in this field.
     const SPACES: u16 = 0xa500;
 
+    /// For something that has no OID.
+    pub fn of_name(kind: &str, name: &str) -> Self {
+        let value = super::value::stable_hash(format!("{kind} {name}").as_bytes()) as u32;
+        Self { object: 0, space: 1, value, mode: Mode::Exclusive }
+    }
+
+    /// For a whole relation, without holding up anything that PostgreSQL does with it.
+    pub fn of_relation(relation: Oid) -> Self {
+        Self { object: relation.to_u32(), space: 0, value: 0, mode: Mode::Exclusive }
+    }
+
     fn tag(&self) -> LOCKTAG {
         let space = Self::SPACES | u16::from(self.space);
         tag(pg_sys::LockTagType::LOCKTAG_ADVISORY, pg_sys::USER_LOCKMETHOD, self.object.into(), self.value, space)

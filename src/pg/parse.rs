@@ -92,6 +92,11 @@ pub fn string_literal(literal: &str) -> String {
     text.unwrap_or_else(|| Error::new(Code::ERRCODE_SYNTAX_ERROR, "a string is expected here").raise())
 }
 
+/// As `string_literal`, for one that lies in `text`, where any error points.
+pub fn literal_at(text: &str, literal: &crate::syntax::Fragment) -> String {
+    super::error::amend(|| string_literal(&literal.text), |error| error.without_source().at(text, literal.offset))
+}
+
 /// The byte ranges of the statements in plain SQL.
 pub fn split(text: &str) -> Vec<std::ops::Range<usize>> {
     let (mut bytes_before, mut offset) = (0, 0);

@@ -20,6 +20,9 @@ server_functions! {
     fn find_inheritance_children_extended(parent: Oid, omit_detached: bool, lock: c_int, any_detached: *mut bool, detached_by: *mut u32) -> *mut List;
     fn lc_collate_is_c(collation: Oid) -> bool;
     fn pg_newlocale_from_collation(collation: Oid) -> *mut std::ffi::c_void;
+    fn ResetSequenceCaches();
+    fn IsLogicalWorker() -> bool;
+    fn JsonEncodeDateTime(buffer: *mut c_char, value: pg_sys::Datum, ty: Oid, zone: *const c_int) -> *mut c_char;
     fn has_superclass(relation: Oid) -> bool;
     fn PartitionHasPendingDetach(partition: Oid) -> bool;
     fn StoreViewQuery(view: Oid, query: *mut pg_sys::Query, replace: bool);

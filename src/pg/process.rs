@@ -5,6 +5,7 @@ use super::lock::Mode;
 use super::snapshot::Snapshot;
 use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
 use pgrx::pg_sys::{self, Oid};
+use std::ffi::CStr;
 use std::time::Duration;
 
 /// Exports `fn(Oid)` as the entry point of a background worker.
@@ -60,6 +61,21 @@ pub fn is_exiting() -> bool {
 pub fn is_standby() -> bool {
     // SAFETY: takes no arguments.
     unsafe { pg_sys::RecoveryInProgress() }
+}
+
+pub fn is_replicating() -> bool {
+    // SAFETY: takes no arguments.
+    unsafe { super::ports::IsLogicalWorker() }
+}
+
+pub fn is_alive(process: i32) -> bool {
+    // SAFETY: takes a plain integer.
+    !unsafe { pg_sys::BackendPidGetProc(process) }.is_null()
+}
+
+pub fn most_workers() -> usize {
+    // SAFETY: reads a setting.
+    unsafe { pg_sys::max_worker_processes as usize }
 }
 
 pub fn wake(backend: usize) {
@@ -143,22 +159,24 @@ pub fn connect(database: Option<Oid>) {
         pg_sys::BackgroundWorkerInitializeConnectionByOid(database.unwrap_or(Oid::INVALID), Oid::INVALID, 0);
     }
     // A database's own defaults are meant for its users.
-    let settings = [
-        (c"default_transaction_isolation", c"read committed"),
-        (c"lock_timeout", c"100ms"),
-        (c"search_path", c"pg_catalog"),
-    ];
-    for (name, value) in settings {
-        // SAFETY: both strings are terminated.
-        unsafe {
-            pg_sys::SetConfigOption(
-                name.as_ptr(),
-                value.as_ptr(),
-                pg_sys::GucContext::PGC_SUSET,
-                pg_sys::GucSource::PGC_S_OVERRIDE,
-            )
-        };
-    }
+    set_default(c"default_transaction_isolation", c"read committed");
+    set_default(c"default_transaction_read_only", c"off");
+    set_default(c"search_path", c"pg_catalog");
+}
+
+/// Unless the server's or the database's configuration says otherwise.
+pub fn prefer(name: &CStr, value: &CStr) {
+    set_from(name, value, pg_sys::GucSource::PGC_S_DYNAMIC_DEFAULT);
+}
+
+/// For the rest of the session, `RESET` included.
+pub fn set_default(name: &CStr, value: &CStr) {
+    set_from(name, value, pg_sys::GucSource::PGC_S_OVERRIDE);
+}
+
+fn set_from(name: &CStr, value: &CStr, source: pg_sys::GucSource::Type) {
+    // SAFETY: both strings are terminated.
+    unsafe { pg_sys::SetConfigOption(name.as_ptr(), value.as_ptr(), pg_sys::GucContext::PGC_SUSET, source) };
 }
 
 /// For a worker: any error rolls the transaction back, and is returned.
@@ -209,9 +227,14 @@ pub fn is_wanted_empty(database: Oid) -> bool {
     }
 }
 
-pub fn on_database_drop(handler: fn(Oid)) {
+pub enum Dropped {
+    Database(Oid),
+    ForeignTable(Oid),
+}
+
+pub fn on_drop(handler: fn(Dropped)) {
     static mut NEXT: pg_sys::object_access_hook_type = None;
-    static HANDLER: std::sync::OnceLock<fn(Oid)> = std::sync::OnceLock::new();
+    static HANDLER: std::sync::OnceLock<fn(Dropped)> = std::sync::OnceLock::new();
     unsafe extern "C-unwind" fn hook(
         access: pg_sys::ObjectAccessType::Type,
         class: Oid,
@@ -224,11 +247,27 @@ pub fn on_database_drop(handler: fn(Oid)) {
             // SAFETY: as above.
             unsafe { next(access, class, object, part, argument) };
         }
-        if access == pg_sys::ObjectAccessType::OAT_DROP && class == pg_sys::DatabaseRelationId {
-            super::error::guard(|| HANDLER.get().into_iter().for_each(|handler| handler(object)));
+        if access == pg_sys::ObjectAccessType::OAT_DROP {
+            super::error::guard(|| {
+                // SAFETY: takes a plain integer.
+                let is_foreign = || unsafe { pg_sys::get_rel_relkind(object) } as u8 == pg_sys::RELKIND_FOREIGN_TABLE;
+                let dropped = match class {
+                    pg_sys::DatabaseRelationId => Dropped::Database(object),
+                    pg_sys::RelationRelationId if part == 0 && is_foreign() => Dropped::ForeignTable(object),
+                    _ => return,
+                };
+                HANDLER.get().expect("it is set before the hook")(dropped);
+            });
         }
     }
     HANDLER.get_or_init(|| handler);
     // SAFETY: runs once, in the postmaster.
     unsafe { NEXT = std::ptr::replace(&raw mut pg_sys::object_access_hook, Some(hook)) }
+}
+
+/// Wakes this process from one of its other threads, which must not call PostgreSQL. The handler of
+/// `SIGUSR1` sets the latch, and only the main thread takes signals.
+pub fn thread_waker() -> impl Fn() + Send + Sync + 'static {
+    // SAFETY: takes plain integers.
+    || _ = unsafe { libc::kill(libc::getpid(), libc::SIGUSR1) }
 }

@@ -11,7 +11,7 @@ use super::expr::Expr;
 use super::ports::{bare, call, make_node};
 use super::value::Type;
 use super::{list, settings};
-use crate::syntax::{self, Found};
+use crate::syntax::{self, Command, Found, Statement};
 use pgrx::pg_sys::{self, List, NodeTag, RawParseMode};
 use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
@@ -48,7 +48,7 @@ unsafe extern "C-unwind" fn parse(text: *const c_char, mode: RawParseMode::Type)
             } else {
                 Vec::new()
             };
-            (!found.is_empty() && enabled()).then(|| parse_mixed(original, bytes, &found))
+            (!found.is_empty() && enabled()).then(|| parse_mixed(original, text, &found))
         });
         mixed.unwrap_or_else(|| original(text, mode))
     }
@@ -59,8 +59,35 @@ fn terminated(bytes: &[u8]) -> *mut c_char {
     unsafe { pg_sys::pnstrdup(bytes.as_ptr().cast(), bytes.len()) }
 }
 
-fn parse_mixed(original: Parser, text: &[u8], found: &[Found]) -> *mut List {
-    found.iter().for_each(|ours| check(text, ours));
+/// Overwrites secrets in the client's message, which the server goes on to log and to show. Gives a
+/// copy of the text as it was.
+fn hide_secrets(sent: *const c_char, found: &[Found]) -> Vec<u8> {
+    // SAFETY: the text is terminated. A client's message is in the backend's own buffer, and is parsed once.
+    unsafe {
+        let text = CStr::from_ptr(sent).to_bytes().to_vec();
+        let spans = syntax::secret_spans(&text, found, settings::lexing());
+        if sent == pg_sys::debug_query_string && !spans.is_empty() {
+            spans.into_iter().for_each(|span| sent.cast_mut().add(span.start).write_bytes(b'*', span.len()));
+            pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, sent);
+        }
+        text
+    }
+}
+
+/// A utility statement takes no parameters, except for a CALL.
+fn as_call(original: Parser, statement: Option<Statement>) -> Option<*mut pg_sys::Node> {
+    let Statement::Command(Command::CreateSecret { name, if_exists, value }) = statement? else { return None };
+    let number: u32 = value.text.strip_prefix('$')?.parse().ok()?;
+    let sql =
+        format!("CALL asql.create_secret({}, ${number}, '{}')", syntax::quote_literal(&name.text), if_exists.word());
+    let sql = terminated(sql.as_bytes());
+    // SAFETY: the parser returns a list of one statement.
+    Some(unsafe { (*list::nth::<pg_sys::RawStmt>(call(|| original(sql, RawParseMode::RAW_PARSE_DEFAULT)), 0)).stmt })
+}
+
+fn parse_mixed(original: Parser, sent: *const c_char, found: &[Found]) -> *mut List {
+    let text = &hide_secrets(sent, found);
+    let parsed: Vec<_> = found.iter().map(|ours| check(text, ours)).collect();
     let plain = terminated(&syntax::blank(text, found));
     // SAFETY: the parser returns a list of statements.
     unsafe {
@@ -80,7 +107,8 @@ fn parse_mixed(original: Parser, text: &[u8], found: &[Found]) -> *mut List {
                 (*statement).stmt_len = if length == 0 { 0 } else { (end - after) as i32 };
             }
         }
-        statements.extend(found.iter().map(|ours| carrier(text, ours)));
+        statements
+            .extend(found.iter().zip(parsed).map(|(ours, parsed)| carrier(text, ours, as_call(original, parsed))));
         statements.sort_by_key(|&statement| (*statement).stmt_location);
         list::of(statements)
     }
@@ -88,23 +116,24 @@ fn parse_mixed(original: Parser, text: &[u8], found: &[Found]) -> *mut List {
 
 /// Fails the whole message before any of it runs, as PostgreSQL's own syntax errors do. Text that would
 /// need converting is left to fail when its turn comes, since a conversion reads the catalogs.
-fn check(text: &[u8], found: &Found) {
+fn check(text: &[u8], found: &Found) -> Option<Statement> {
     // SAFETY: reads a setting.
     let is_utf8 = unsafe { pg_sys::GetDatabaseEncoding() } == pg_sys::pg_enc::PG_UTF8 as i32;
-    if let Some(statement) = str::from_utf8(&text[found.span.clone()]).ok().filter(|text| is_utf8 || text.is_ascii())
-        && let Err(error) = syntax::parse(statement, settings::lexing())
-    {
+    let statement = str::from_utf8(&text[found.span.clone()]).ok().filter(|text| is_utf8 || text.is_ascii())?;
+    Some(syntax::parse(statement, settings::lexing()).unwrap_or_else(|error| {
         // SAFETY: the span lies within the text.
         let before = unsafe { pg_sys::pg_mbstrlen_with_len(text.as_ptr().cast(), found.span.start as i32) };
-        Error::of_syntax(error, statement).shifted(before as usize).raise();
-    }
+        Error::of_syntax(error, statement).shifted(before as usize).raise()
+    }))
 }
 
-fn carrier(text: &[u8], found: &Found) -> *mut pg_sys::RawStmt {
+fn carrier(text: &[u8], found: &Found, stand_in: Option<*mut pg_sys::Node>) -> *mut pg_sys::RawStmt {
     let statement = terminated(&text[found.span.clone()]);
     // SAFETY: fills in new nodes.
     unsafe {
-        let node: *mut pg_sys::Node = if found.returns_rows {
+        let node: *mut pg_sys::Node = if let Some(node) = stand_in {
+            node
+        } else if found.returns_rows {
             let constant = make_node::<pg_sys::A_Const>(NodeTag::T_A_Const);
             ((*constant).val.sval, (*constant).location) =
                 (pg_sys::String { type_: NodeTag::T_String, sval: statement }, -1);

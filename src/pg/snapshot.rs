@@ -97,3 +97,14 @@ impl Drop for Pinned {
         }
     }
 }
+
+impl Pinned {
+    /// All that others have committed, and nothing that this transaction did.
+    pub fn before_own_writes() -> Self {
+        // A static snapshot is copied when it is registered, so no one shares this one.
+        let latest = Self::latest();
+        // SAFETY: the snapshot is ours.
+        unsafe { (*latest.0).curcid = 0 };
+        latest
+    }
+}

@@ -134,7 +134,7 @@ impl<T: Into<Value>> From<Option<T>> for Value {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub oid: Oid,
     pub typmod: i32,

@@ -78,7 +78,7 @@ pub fn start_launching() {
     LAUNCHER.get()[0].store(process::own_number() as u32 + 1, SeqCst);
 }
 
-fn wake_launcher() {
+pub fn wake_launcher() {
     LAUNCHER.get()[0].load(SeqCst).checked_sub(1).into_iter().for_each(|launcher| process::wake(launcher as usize));
 }
 

@@ -14,7 +14,7 @@ pub use commit::{
     apply_at_commit, forget_at_commit, forget_database_at_commit, on_transaction_event, unload_at_commit,
 };
 pub use directory::{
-    Phase, Set, Wait, due_databases, forget_database, forget_others, keep_within_budget, start_launching,
+    Phase, Set, Wait, due_databases, forget_database, forget_others, keep_within_budget, start_launching, wake_launcher,
 };
 pub use entry::can_reside;
 pub use load::Loading;

@@ -9,5 +9,4 @@ mod tests;
 mod zoned;
 
 pub use back_off::back_off;
-pub use error::ScheduleError;
 pub use zoned::Schedule;

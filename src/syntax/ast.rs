@@ -136,6 +136,19 @@ pub enum IfExists {
     Replace,
 }
 
+impl IfExists {
+    pub const ALL: [Self; 3] = [Self::Fail, Self::Skip, Self::Replace];
+
+    /// As `asql.create_secret` takes it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Fail => "fail",
+            Self::Skip => "skip",
+            Self::Replace => "replace",
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct CreateThing {
     pub kind: Kind,

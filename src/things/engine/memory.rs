@@ -4,15 +4,16 @@ use super::pending::{self, Changes};
 use super::settle::{SHARED, maintaining};
 use super::standing::{has_unseen_rows, upkeep};
 use super::survey::{Work, survey};
-use crate::capture::GroupTable;
+use crate::capture::{Folder, Group, GroupTable};
 use crate::catalog::{Entry, registry};
+use crate::pg::equality::KeySet;
 use crate::pg::memory::Memory;
 use crate::pg::rows::memory_limit;
 use crate::pg::snapshot::Pinned;
 use crate::pg::value::Value;
 use crate::pg::{Oid, inval, lock, xact};
 use crate::resident::{self, Loading, Set};
-use crate::things::compile::{Engine, Loaded, Thing, load};
+use crate::things::compile::{Delta, Engine, Loaded, Thing, load};
 use std::rc::Rc;
 
 /// The loader hands over its groups in runs of this many, which stay in the processor's cache.
@@ -95,4 +96,19 @@ fn add_rows(thing: &Thing, loading: &Loading) {
         table.count() < KEYS_PER_RUN || hand_over(&mut table)
     });
     hand_over(&mut table);
+}
+
+/// One for each key, from its rows.
+pub fn groups_of(delta: &Delta, keys: &KeySet) -> Vec<Group> {
+    let (folder, mut table): (&Folder, _) = (&delta.folder, GroupTable::default());
+    delta.rows.some(Value::NULL, keys, &mut |row| folder.fold(&mut table, row, 1, Default::default(), Value::NULL));
+    let (mut groups, home): (Vec<Group>, _) =
+        (keys.keys().iter().map(|&key| folder.empty_group(key)).collect(), Memory::current());
+    folder.gather(&[&table], None).for_each_batch(folder, |found| {
+        for mut group in found {
+            group.keys[0] = home.run(|| keys.equality.ty.copy(group.keys[0]));
+            keys.position(group.keys[0]).into_iter().for_each(|at| groups[at] = group.clone());
+        }
+    });
+    groups
 }

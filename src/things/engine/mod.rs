@@ -2,6 +2,8 @@
 
 mod diff;
 mod early;
+mod edge_jobs;
+mod edges;
 mod into;
 mod memory;
 mod pending;
@@ -14,8 +16,9 @@ mod write;
 
 pub use diff::{Change, Sink};
 pub use early::{before_reading, forbids_workers, sees_early_settles, settle_early};
+pub use edges::{act_on_existing, define_act_setting};
 pub use into::{find_index, fits_into, hash_indexes};
-pub use memory::{check_rows, load_new, load_set};
+pub use memory::{check_rows, groups_of, load_new, load_set};
 pub use pending::{Changes, due, request_rebuild};
 pub use settle::{is_maintaining, on_transaction_event};
 pub use standing::{has_expired, has_unseen_rows, staleness, upkeep};

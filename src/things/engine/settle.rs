@@ -24,7 +24,7 @@ use std::rc::Rc;
 /// The view stands for the Thing: the shared mode takes PostgreSQL's fast path, neither mode holds up
 /// readers, and autovacuum never wants it.
 pub(super) const SHARED: Mode = Mode::RowExclusive;
-const EXCLUSIVE: Mode = Mode::Exclusive;
+pub(super) const EXCLUSIVE: Mode = Mode::Exclusive;
 /// Past this many values, a commit takes the whole Thing, to spare the server's lock table.
 pub(super) const MOST_LOCKS: usize = 32;
 /// Past this many changes it does not even count them.
@@ -108,10 +108,10 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>) {
                 |thing| thing.options.kind() == Kind::Set,
             );
             if is_set {
-                commit
-                    .enter(SHARED)
-                    .into_iter()
-                    .for_each(|(entry, loaded)| super::memory::settle(&entry, &loaded, &changes));
+                commit.enter(SHARED).into_iter().for_each(|(entry, loaded)| {
+                    super::edges::act(&entry, &loaded, &changes);
+                    super::memory::settle(&entry, &loaded, &changes);
+                });
             } else if rebuild.is_some() || !super::early::may_lock_values() || !commit.try_shared() {
                 commit.exclusively();
             }

@@ -4,6 +4,7 @@ use super::define::{Definition, Written};
 use super::drop::{check_owner, lock_for_removal};
 use super::hidden;
 use super::reconcile::{Occasion, reconcile};
+use crate::actions;
 use crate::catalog::{Entry, Face, Links, Parts, registry, reset_counters};
 use crate::pg::catalog::{self, Object, Place};
 use crate::pg::error::{Code, Error};
@@ -13,7 +14,7 @@ use crate::pg::value::Column;
 use crate::pg::{Oid, role, spi};
 use crate::syntax::{CreateThing, IfExists, Name, quote_ident};
 use crate::things::compile::Tick;
-use crate::things::engine::{CREATED, hash_indexes};
+use crate::things::engine::{CREATED, act_on_existing, hash_indexes};
 use crate::things::reading::{kind_of, view_of};
 use std::rc::Rc;
 
@@ -51,7 +52,9 @@ pub fn create(text: &str, statement: &CreateThing) {
     };
     let into = statement.into.as_ref().map(|into| place_for(written, into));
     let is_table = into.as_ref() == Some(&place);
-    let definition = written.define(&[&place].into_iter().chain(&into).collect::<Vec<_>>());
+    let mut definition = written.define(&[&place].into_iter().chain(&into).collect::<Vec<_>>());
+    let owner = place.taken_by.and_then(catalog::relation_owner).unwrap_or_else(role::current);
+    definition.options.edges = actions::define_edges(text, &statement.edges, definition.query.columns(), owner);
     if let (Some(name), Some(into)) = (&statement.into, &into)
         && !is_table
         && into.taken_by.is_some_and(|table| old.as_ref().is_none_or(|old| old.links.into != Some(table)))
@@ -70,6 +73,9 @@ pub fn create(text: &str, statement: &CreateThing) {
     });
     let cause = if old.is_some() { "replace" } else { CREATED };
     reconcile(links, Occasion::Defined { cause, before: old.and_then(|old| old.entry) });
+    if statement.act_existing {
+        act_on_existing(links);
+    }
     definition.tick.into_iter().for_each(|tick| announce_clock(&place, &definition, tick));
 }
 
@@ -170,5 +176,5 @@ fn announce_clock(place: &Place, definition: &Definition, tick: Tick) {
         Code::ERRCODE_SUCCESSFUL_COMPLETION,
         format!("thing \"{}\" reads the clock, which moves on {when}", place.name),
     );
-    notice.with_detail("From then on reads run its query, until REFRESH THING.").notice();
+    notice.with_detail("It is then computed again in the background.").notice();
 }

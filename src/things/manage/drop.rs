@@ -5,8 +5,11 @@ use super::reconcile::{Occasion, reconcile};
 use crate::catalog::{Face, Links, Parts, registry};
 use crate::pg::error::{Code, Error, OrRaise, amend};
 use crate::pg::lock::{self, Mode};
+use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::{Oid, acl, catalog, routine};
 use crate::syntax::{Kind, Name};
+use crate::things::compile::load;
+use crate::things::engine::has_expired;
 use crate::things::reading::{kind_of, view_of};
 
 /// Takes no lock. The error points at the name in `text`.
@@ -91,4 +94,14 @@ pub fn refresh(text: &str, name: &Name) {
     amend(|| check_owner(thing), |error| error.at(text, name.offset));
     lock::lock(thing, Mode::AccessShare);
     reconcile(links_of(thing), Occasion::Refresh);
+}
+
+/// For the worker: a Thing whose clock has moved on, or anything stale that can be built again.
+pub fn refresh_if_due(links: Links) {
+    lock::lock(links.thing, Mode::AccessShare);
+    let can_build =
+        || load(links.view).is_some_and(|loaded| loaded.thing.as_ref().is_ok_and(|thing| thing.obstacle.is_none()));
+    if registry().entry(links.view).is_some_and(|entry| entry.stale.is_some() || has_expired(entry)) && can_build() {
+        with_any_snapshot(|| reconcile(links, Occasion::Refresh));
+    }
 }

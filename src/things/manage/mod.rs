@@ -11,5 +11,6 @@ mod triggers;
 
 pub use create::create;
 pub use ddl::{around_ddl, own_ddl};
-pub use drop::{drop_things, find, refresh};
+pub use define::resolve;
+pub use drop::{drop_things, find, refresh, refresh_if_due};
 pub use guard::refuse_write;

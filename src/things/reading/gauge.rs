@@ -1,6 +1,6 @@
 //! Reading a set from memory: each key's latest committed value, with the transaction's own changes.
 
-use crate::capture::{Folder, Gathered, Group, GroupTable};
+use crate::capture::{Gathered, Group};
 use crate::pg::equality::KeySet;
 use crate::pg::memory::Memory;
 use crate::pg::snapshot::Snapshot;
@@ -8,7 +8,7 @@ use crate::pg::value::Value;
 use crate::pg::xact;
 use crate::resident::{Found, Resident};
 use crate::things::compile::{Delta, Thing};
-use crate::things::engine::{Changes, Work, survey};
+use crate::things::engine::{Changes, Work, groups_of, survey};
 use std::rc::Rc;
 
 pub struct Gauge {
@@ -110,19 +110,4 @@ impl Gauge {
             thing.run(|| snapshot.run(|| thing.query.some(Value::NULL, &unknown, each)));
         }
     }
-}
-
-/// One for each key, from its rows.
-fn groups_of(delta: &Delta, keys: &KeySet) -> Vec<Group> {
-    let (folder, mut table): (&Folder, _) = (&delta.folder, GroupTable::default());
-    delta.rows.some(Value::NULL, keys, &mut |row| folder.fold(&mut table, row, 1, Default::default(), Value::NULL));
-    let (mut groups, home): (Vec<Group>, _) =
-        (keys.keys().iter().map(|&key| folder.empty_group(key)).collect(), Memory::current());
-    folder.gather(&[&table], None).for_each_batch(folder, |found| {
-        for mut group in found {
-            group.keys[0] = home.run(|| keys.equality.ty.copy(group.keys[0]));
-            keys.position(group.keys[0]).into_iter().for_each(|at| groups[at] = group.clone());
-        }
-    });
-    groups
 }

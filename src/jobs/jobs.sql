@@ -1,0 +1,158 @@
+-- name: channels
+-- Each action that has waiting jobs, and when its first is due, by one index descent each.
+WITH RECURSIVE channel AS (
+    (SELECT source, act, run_at FROM asql.job WHERE state = 'w' ORDER BY source, act, run_at LIMIT 1)
+    UNION ALL
+    SELECT next.* FROM channel, LATERAL (
+        SELECT source, act, run_at FROM asql.job
+        WHERE state = 'w' AND (source, act) > (channel.source, channel.act)
+        ORDER BY source, act, run_at LIMIT 1) next
+)
+SELECT source::oid, act, run_at FROM channel
+
+-- name: due
+-- Locks the next due jobs. Those that must wait for their lane are parked, out of the way of the rest.
+-- The lock on the job ahead makes whoever ends that job see the parked one.
+WITH due AS MATERIALIZED (
+    SELECT id, lane, run_at FROM asql.job
+    WHERE state = 'w' AND source = $1 AND act = $2 AND run_at <= clock_timestamp()
+    ORDER BY run_at, id LIMIT $3
+    FOR NO KEY UPDATE SKIP LOCKED
+), judged AS MATERIALIZED (
+    SELECT id, run_at, CASE WHEN lane IS NOT NULL THEN coalesce(
+        (SELECT id FROM asql.job WHERE source = $1 AND lane = due.lane AND state <> 'd' AND id < due.id ORDER BY id LIMIT 1),
+        (SELECT id FROM asql.job WHERE source = $1 AND lane = due.lane AND state = 'r' LIMIT 1)) END AS ahead
+    FROM due
+), parked AS (
+    UPDATE asql.job SET state = 'p' FROM judged
+    WHERE job.id = judged.id AND judged.ahead IS NOT NULL AND (
+        SELECT true FROM asql.job other
+        WHERE other.id = judged.ahead AND (other.state = 'r' OR other.id < judged.id AND other.state <> 'd')
+        FOR KEY SHARE SKIP LOCKED)
+    RETURNING job.id
+)
+SELECT id FROM (SELECT id, run_at FROM judged WHERE ahead IS NULL ORDER BY run_at, id) free
+UNION ALL SELECT NULL FROM parked
+
+-- name: start
+UPDATE asql.job
+SET state = 'r', tries = tries + 1, fresh = false, run_at = clock_timestamp() + interval '1 minute',
+    lease = CASE WHEN $2 THEN nextval('asql.lease') END
+WHERE id = ANY (ARRAY(
+    SELECT id FROM asql.job WHERE id = ANY ($1::bigint[]) AND state::text = 'w' AND run_at <= clock_timestamp()
+    FOR NO KEY UPDATE SKIP LOCKED))
+RETURNING id, source::oid, act, tries, depth, created_at, key, payload::text, lease, lane, true
+
+-- name: lock
+-- Waits for anyone who is parking a job behind these.
+SELECT id, source::oid, act, tries, depth, created_at, key, NULL::text, lease, lane, state = 'r'
+FROM asql.job WHERE id = ANY ($1::bigint[]) ORDER BY id FOR UPDATE
+
+-- name: channel_of
+SELECT source::oid, act FROM asql.job WHERE id = $1 AND state::text <> 'n'
+
+-- name: leased
+SELECT id, source::oid FROM asql.job WHERE lease = $1
+
+-- name: running
+SELECT count(*) FROM asql.job WHERE state = 'r' AND source = $1
+
+-- name: lapsed
+SELECT id FROM asql.job WHERE state = 'r' AND source = $1 AND run_at <= clock_timestamp() FOR NO KEY UPDATE SKIP LOCKED
+
+-- name: end_leases
+UPDATE asql.job SET state = 'w', lease = NULL WHERE state = 'r' AND source = $1 AND lease IS NOT NULL
+
+-- name: listing
+SELECT id, asql.job_state(id, state, ARRAY(SELECT asql.running_jobs())), payload, tries, run_at, last_error
+FROM asql.job WHERE state IN ('w', 'p', 'r', 'd') AND source = $1
+
+-- name: abandoned
+SELECT id FROM asql.job WHERE state = 'r' AND lease IS NULL
+
+-- name: dead
+SELECT id FROM asql.job WHERE state = 'd' AND source = $1
+
+-- name: extend
+UPDATE asql.job SET run_at = clock_timestamp() + interval '1 minute' WHERE id = $1
+
+-- name: remove
+DELETE FROM asql.job WHERE id = ANY ($1::bigint[])
+
+-- name: log
+WITH ended AS (
+    SELECT * FROM json_to_recordset($1::json) AS ended(source oid, act text, id bigint, key text, result text, tries bigint)
+), noted AS (
+    UPDATE asql.cron SET last_run = now(), last_result = ended.result
+    FROM ended WHERE ended.source = 'asql.cron'::regclass AND cron.name = ended.act
+)
+INSERT INTO asql.act_log
+SELECT source, CASE WHEN source = 'asql.cron'::regclass THEN act ELSE '' END, clock_timestamp(), id, act, key, result, tries
+FROM ended
+
+-- name: prune_log
+DELETE FROM asql.act_log WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM asql.act_log
+    WHERE source = $1 AND cron = $2
+      AND (at, id) <= (SELECT at, id FROM asql.act_log WHERE source = $1 AND cron = $2 ORDER BY at DESC, id DESC OFFSET 64 LIMIT 1)
+    FOR UPDATE SKIP LOCKED))
+
+-- name: reschedule
+UPDATE asql.job
+SET state = $2::"char", run_at = $3, tries = $4, last_error = $5, lease = NULL, fresh = false,
+    created_at = CASE WHEN $5 IS NULL THEN clock_timestamp() ELSE created_at END
+WHERE id = $1
+
+-- name: unpark
+UPDATE asql.job SET state = 'w'
+WHERE state::text = 'p' AND id = ANY (ARRAY(
+    SELECT (SELECT id FROM asql.job WHERE source = $1 AND lane = each AND state <> 'd' ORDER BY id LIMIT 1)
+    FROM unnest($2::bigint[]) each))
+RETURNING id
+
+-- name: pass_dead
+-- A key's next change no longer retries a dead job once a later one has gone to the same place.
+UPDATE asql.job SET key_hash = NULL
+WHERE state = 'd' AND source = $1 AND key_hash IS NOT NULL AND lane = ANY ($2::bigint[])
+
+-- name: nudge
+WITH nudge AS (DELETE FROM asql.job WHERE state = 'n' RETURNING source, key_hash)
+UPDATE asql.job SET state = 'w', run_at = clock_timestamp()
+WHERE id = ANY (ARRAY(
+    SELECT failed.id FROM (SELECT DISTINCT * FROM nudge) nudge, LATERAL (
+        SELECT id FROM asql.job
+        WHERE source = nudge.source AND key_hash = nudge.key_hash AND last_error IS NOT NULL AND state::text IN ('w', 'd')
+          AND depth <= 100
+        FOR NO KEY UPDATE SKIP LOCKED) failed))
+RETURNING id
+
+-- name: waiting_key
+SELECT id FROM asql.job
+WHERE source = $1 AND key_hash = $2 AND last_error IS NOT NULL AND state::text IN ('w', 'p') AND key = $3
+LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+
+-- name: push_keyed
+-- The update only locks the job, so that it does not run before this transaction has committed.
+INSERT INTO asql.job (id, source, act, state, run_at, created_at, tries, depth, lane, key_hash, key, fresh, payload)
+VALUES ($1, $2, '', 'w', $3, clock_timestamp(), 0, $4, $5, $6, $7, true, $8)
+ON CONFLICT (source, key_hash) WHERE fresh DO UPDATE SET tries = job.tries
+RETURNING id
+
+-- name: forget
+WITH log AS (DELETE FROM asql.act_log WHERE source = $1 AND ($2 IS NULL OR cron = $2))
+DELETE FROM asql.job WHERE state IN ('w', 'p', 'r', 'd', 'n') AND source = $1 AND ($2 IS NULL OR act = $2)
+
+-- name: cron
+SELECT owner, action::text FROM asql.cron WHERE name = $1
+
+-- name: any_work
+SELECT EXISTS (SELECT FROM asql.job WHERE state IN ('w', 'r', 'n')) OR EXISTS (SELECT FROM asql.cron)
+
+-- name: is_home
+SELECT true FROM asql.home WHERE database = $1
+
+-- name: leave_home
+DELETE FROM asql.home
+
+-- name: come_home
+INSERT INTO asql.home VALUES ($1) ON CONFLICT DO NOTHING

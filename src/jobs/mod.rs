@@ -1,0 +1,28 @@
+//! The one job table behind actions, queues and cron, and the board through which workers hear of it.
+
+pub mod board;
+mod channel;
+mod dropped;
+mod held;
+mod push;
+mod table;
+
+pub use channel::{Channel, Origin, cron_action, cron_table};
+pub use dropped::forget_at_commit;
+pub use held::{hold, is_held, is_server_held, look_for_work, resume, say_if_held};
+pub use push::{FailedKeys, NewJob, Pusher, running_at_depth};
+pub use table::*;
+
+use crate::pg::prepared::Statements;
+
+const SQL: Statements = Statements(include_str!("jobs.sql"));
+
+pub fn init() {
+    board::init();
+    held::init();
+}
+
+pub fn on_transaction_event(event: crate::pg::xact::Event) {
+    dropped::on_transaction_event(event);
+    board::on_transaction_event(event);
+}

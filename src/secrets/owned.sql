@@ -1,0 +1,29 @@
+-- name: owner
+SELECT owner FROM asql.secret WHERE $1 = 'secret' AND name = $2
+UNION ALL SELECT owner FROM asql.mailer WHERE $1 = 'mailer' AND name = $2
+UNION ALL SELECT owner FROM asql.cron WHERE $1 = 'cron' AND name = $2
+
+-- name: remove
+WITH secret AS (DELETE FROM asql.secret WHERE $1 = 'secret' AND name = $2),
+     mailer AS (DELETE FROM asql.mailer WHERE $1 = 'mailer' AND name = $2)
+DELETE FROM asql.cron WHERE $1 = 'cron' AND name = $2
+
+-- name: any_secret
+SELECT name FROM asql.secret LIMIT 1
+
+-- name: sealed
+SELECT sealed FROM asql.secret WHERE name = $1
+
+-- name: save_secret
+INSERT INTO asql.secret (name, owner, sealed) VALUES ($1, $2, $3)
+ON CONFLICT (name) DO UPDATE SET sealed = excluded.sealed, updated_at = now()
+
+-- name: mailer
+SELECT settings::text FROM asql.mailer WHERE name = $1
+
+-- name: mailers
+SELECT name, settings::text FROM asql.mailer
+
+-- name: save_mailer
+INSERT INTO asql.mailer VALUES ($1, $2, $3::jsonb, $4)
+ON CONFLICT (name) DO UPDATE SET settings = excluded.settings, definition = excluded.definition

@@ -1,0 +1,261 @@
+//! Finding the bits that a commit turns, before it commits.
+//!
+//! A bit depends only on whether it has true rows and whether it has false ones. A commit that could
+//! take either count to or from zero locks the key exclusively, so exactly one writer sees each edge.
+
+use super::edge_jobs::EdgeJobs;
+use super::memory::groups_of;
+use super::pending::Changes;
+use super::settle::{EXCLUSIVE, MOST_LOCKS, SHARED};
+use super::standing::upkeep;
+use super::survey::{Work, survey};
+use crate::capture::{Folder, Gathered, Group};
+use crate::catalog::{Entry, Links, registry};
+use crate::pg::equality::KeySet;
+use crate::pg::error::{Code, Error, check_for_interrupts};
+use crate::pg::lock::{self, Mode, ValueLock};
+use crate::pg::memory::Memory;
+use crate::pg::snapshot::Pinned;
+use crate::pg::value::Value;
+use crate::pg::{acl, process};
+use crate::resident::{Found, Resident};
+use crate::things::compile::{Delta, Engine, Loaded, Row, Thing, load, title};
+use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+use std::rc::Rc;
+
+/// The most that a commit may take from a count under a shared lock.
+const SMALL_STEP: i64 = 8;
+
+#[derive(PostgresGucEnum, Clone, Copy, PartialEq, Eq)]
+enum Acting {
+    #[name = c"auto"]
+    Auto,
+    #[name = c"on"]
+    On,
+    #[name = c"off"]
+    Off,
+}
+
+static ACT: GucSetting<Acting> = GucSetting::<Acting>::new(Acting::Auto);
+
+pub fn define_act_setting() {
+    let (about, more) =
+        (c"Whether a commit sets off actions.", c"With auto, all do but TRUNCATE, rebuilds and logical replication.");
+    GucRegistry::define_enum_guc(c"asql.act", about, more, &ACT, GucContext::Userset, GucFlags::default());
+}
+
+/// The set's shared lock is held.
+pub(super) fn act(entry: &Entry, loaded: &Loaded, changes: &[Rc<Changes>]) {
+    let Some(thing) =
+        loaded.thing.as_ref().ok().filter(|thing| !thing.options.edges.is_empty() && upkeep(entry, thing).is_ok())
+    else {
+        return;
+    };
+    let is_rebuild = changes.iter().any(|changes| changes.rebuild.is_some());
+    let acts = match ACT.get() {
+        Acting::On => true,
+        Acting::Off if acl::owns(entry.links.thing) => false,
+        _ => !is_rebuild && !process::is_replicating(),
+    };
+    if !acts {
+        return;
+    }
+    let mut jobs = EdgeJobs::new(thing, entry.links.thing);
+    match (Pinned::latest().get().run(|| thing.run(|| survey(thing, changes, Value::NULL, None))), &thing.engine) {
+        (Work::Differences(differences), Engine::Delta(delta)) => Counting { thing, delta }.act(differences, &mut jobs),
+        // Its own transaction's earlier rows count as there from the start.
+        _ if registry().writer(thing.view).is_some_and(|writer| writer.is_this_transaction()) && !is_rebuild => {}
+        (work, _) => {
+            take_whole(thing);
+            compare(thing, if let Work::Keys(keys, _) = &work { Some(keys) } else { None }, is_rebuild, &mut jobs);
+        }
+    }
+}
+
+/// `ACT EXISTING`, for a set whose writers are locked out.
+pub fn act_on_existing(links: Links) {
+    let thing = load(links.view).expect("it was just made").usable(links.view);
+    let mut jobs = EdgeJobs::new(&thing, links.thing);
+    rows_of(&thing, None, Pinned::latest(), &mut |row| jobs.turn(row[0], None, Some(row)));
+}
+
+fn take_whole(thing: &Thing) {
+    lock::unlock(thing.view, SHARED);
+    lock::lock(thing.view, EXCLUSIVE);
+}
+
+fn rows_of(thing: &Thing, keys: Option<&KeySet>, snapshot: Pinned, each: &mut dyn FnMut(&[Value])) {
+    thing.run(|| {
+        snapshot.get().run(|| match keys {
+            Some(keys) => thing.query.some(Value::NULL, keys, each),
+            None => thing.query.all(Value::NULL, each),
+        })
+    });
+}
+
+/// For changes that do not come as differences: the rows before the transaction against those now.
+fn compare(thing: &Thing, only: Option<&KeySet>, is_rebuild: bool, jobs: &mut EdgeJobs) {
+    let (mut keys, mut before, home) = (KeySet::new(*thing.shape.key()), Vec::<Option<Row>>::new(), Memory::current());
+    // Only bits are looked at later, and those are not pointers.
+    let mut remember = |row: &[Value]| {
+        home.run(|| keys.insert(row[0]));
+        before.push(Some(row.into()));
+    };
+    if is_rebuild {
+        rows_in_memory(thing, &mut remember);
+    } else {
+        rows_of(thing, only, Pinned::before_own_writes(), &mut remember);
+    }
+    rows_of(thing, only, Pinned::latest(), &mut |row| {
+        jobs.touch(row[0]);
+        jobs.turn(row[0], keys.position(row[0]).and_then(|at| before[at].take()).as_deref(), Some(row));
+    });
+    keys.keys()
+        .iter()
+        .zip(before)
+        .filter(|(_, row)| row.is_some())
+        .for_each(|(&key, row)| jobs.turn(key, row.as_deref(), None));
+}
+
+/// No snapshot shows what a `TRUNCATE` took away, but memory has it until the commit.
+fn rows_in_memory(thing: &Thing, each: &mut dyn FnMut(&[Value])) {
+    let is_complete =
+        thing.resident().zip(Resident::open(thing.view, thing.fingerprint)).is_some_and(|(delta, resident)| {
+            resident.scan(|image, entry| {
+                let mut group = delta.folder.empty_group(thing.shape.key().ty.value(image));
+                Resident::add_entry(&delta.folder, &mut group, Some(entry));
+                each(&Counting { thing, delta }.bits(group.keys[0], counts(&delta.folder, &group)));
+            })
+        });
+    if !is_complete {
+        let message =
+            format!("{} is not in memory, so it cannot tell which bits this transaction turns", title(thing.view));
+        Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+            .with_hint("Use DELETE and INSERT, or leave asql.act unset.")
+            .raise();
+    }
+}
+
+/// The true rows and the false rows of each bit in turn.
+fn counts<'a>(folder: &'a Folder, group: &'a Group) -> impl Iterator<Item = i64> + 'a {
+    folder.measures.iter().zip(&group.states).filter_map(|(measure, state)| measure.truths(state)).flatten()
+}
+
+struct Counting<'a> {
+    thing: &'a Thing,
+    delta: &'a Delta,
+}
+
+impl Counting<'_> {
+    fn act(&self, differences: Gathered, jobs: &mut EdgeJobs) {
+        let is_small = matches!(&differences, Gathered::InMemory(groups) if groups.iter().filter(|group| self.moves_a_count(group)).count() <= MOST_LOCKS);
+        if !is_small {
+            take_whole(self.thing);
+        }
+        differences.for_each_batch(&self.delta.folder, |mut groups| {
+            groups.iter().for_each(|group| jobs.touch(group.keys[0]));
+            groups.retain(|group| self.moves_a_count(group));
+            if is_small {
+                self.lock_and_keep_turning(&mut groups);
+            }
+            self.find_edges(&groups, jobs);
+        });
+    }
+
+    fn moves_a_count(&self, difference: &Group) -> bool {
+        counts(&self.delta.folder, difference).any(|step| step != 0)
+    }
+
+    fn resident(&self) -> Option<Resident> {
+        self.thing.resident().and_then(|_| Resident::open(self.thing.view, self.thing.fingerprint))
+    }
+
+    /// Whether no count reaches or leaves zero, whatever every other holder of the shared lock does.
+    fn is_harmless(&self, resident: Option<Resident>, difference: &Group) -> bool {
+        let (folder, margin) = (&*self.delta.folder, SMALL_STEP * process::backend_count() as i64);
+        let mut committed = folder.empty_group(difference.keys[0]);
+        resident.is_some_and(|resident| matches!(resident.look_up(folder, &mut committed), Found::Group(_)))
+            && counts(folder, &committed)
+                .zip(counts(folder, difference))
+                .all(|(count, step)| step == 0 || step > 0 && count > 0 || step >= -SMALL_STEP && count > margin)
+    }
+
+    /// Leaves only the groups whose keys it has locked exclusively.
+    fn lock_and_keep_turning(&self, groups: &mut Vec<Group>) {
+        let resident = self.resident();
+        let mut harmless: Vec<bool> = groups.iter().map(|group| self.is_harmless(resident, group)).collect();
+        loop {
+            let lock = |(group, &harmless): (&Group, &bool)| {
+                let value = self.thing.shape.key().hash(group.keys[0]) as u32;
+                ValueLock {
+                    object: self.thing.view.to_u32(),
+                    space: 0,
+                    value,
+                    mode: if harmless { Mode::Share } else { Mode::Exclusive },
+                }
+            };
+            let mut locks: Vec<_> = groups.iter().zip(&harmless).map(lock).collect();
+            // Of two keys with one hash, the stronger lock is taken.
+            locks.sort_by_key(|lock| (lock.value, std::cmp::Reverse(lock.mode)));
+            locks.dedup_by_key(|lock| lock.value);
+            locks.iter().for_each(ValueLock::acquire);
+            if groups.iter().zip(&harmless).all(|(group, &harmless)| !harmless || self.is_harmless(resident, group)) {
+                break;
+            }
+            locks.iter().for_each(ValueLock::release);
+            harmless.fill(false);
+        }
+        let mut harmless = harmless.into_iter();
+        groups.retain(|_| harmless.next() == Some(false));
+    }
+
+    fn find_edges(&self, differences: &[Group], jobs: &mut EdgeJobs) {
+        if differences.is_empty() {
+            return;
+        }
+        let (folder, resident, mut memory) = (&*self.delta.folder, self.resident(), Memory::scratch());
+        let (mut keys, mut unknown) = (KeySet::new(*self.thing.shape.key()), Vec::new());
+        for difference in differences {
+            let mut after = difference.clone();
+            match resident.map_or(Found::Unknown, |resident| resident.look_up(folder, &mut after)) {
+                Found::Nothing => memory.turn(|| self.report(difference, &folder.empty_group(after.keys[0]), 0, jobs)),
+                Found::Group(totals) => memory.turn(|| self.report(difference, &after, totals.rows, jobs)),
+                Found::Unknown => {
+                    keys.insert(difference.keys[0]);
+                    unknown.push(difference);
+                }
+            }
+        }
+        if !unknown.is_empty() {
+            let groups = self.thing.run(|| Pinned::latest().get().run(|| groups_of(self.delta, &keys)));
+            for (difference, mut after) in unknown.into_iter().zip(groups) {
+                Resident::add_entry(folder, &mut after, None);
+                memory.turn(|| self.report(difference, &after, after.rows, jobs));
+            }
+        }
+    }
+
+    fn report(&self, difference: &Group, after: &Group, rows: i64, jobs: &mut EdgeJobs) {
+        check_for_interrupts();
+        let (folder, key) = (&*self.delta.folder, after.keys[0]);
+        let before = || counts(folder, after).zip(counts(folder, difference)).map(|(count, step)| count - step);
+        if before().zip(counts(folder, after)).any(|(before, after)| (before == 0) != (after == 0)) {
+            let now = (rows > 0).then(|| self.delta.values(after, rows, Value::NULL));
+            jobs.turn(key, Some(&self.bits(key, before())), now.as_deref());
+        }
+    }
+
+    /// A row whose bits have these counts, and whose other cells are empty.
+    fn bits(&self, key: Value, mut counts: impl Iterator<Item = i64>) -> Row {
+        let mut group = self.delta.folder.empty_group(key);
+        for (measure, state) in self.delta.folder.measures.iter().zip(&mut group.states) {
+            if measure.truths(state).is_some() {
+                [true, false]
+                    .into_iter()
+                    .zip(&mut counts)
+                    .for_each(|(truth, count)| measure.add(state, truth.into(), count));
+            }
+        }
+        self.delta.values(&group, 0, Value::NULL)
+    }
+}

@@ -1,0 +1,141 @@
+//! The worker that hands webhooks and mail to the courier, and keeps the cron clock.
+//!
+//! A job is sent only after the commit that starts it has been flushed, and with it the commit that
+//! made it. So nothing leaves for a transaction that a crash could still undo.
+
+use super::shift::{Shift, is_installed, may_run_jobs, transaction};
+use crate::actions::Dispatch;
+use crate::catalog::Action;
+use crate::crons;
+use crate::deliver::{Courier, Outcome, PER_DESTINATION, Parcel};
+use crate::jobs::board::Work;
+use crate::jobs::{self, Channel, Job, Retry};
+use crate::pg::error::{Code, Error, OrRaise, attempt};
+use crate::pg::{HashMap, Oid, process, xact};
+
+/// How many of a channel's jobs the courier has at once: enough to keep it busy between two commits.
+const WEBHOOKS_AHEAD: usize = 8 * PER_DESTINATION;
+const MAILS_AHEAD: usize = 16;
+
+/// A channel as it was when its jobs were started, and those that the courier still has.
+struct Underway {
+    channel: Channel,
+    jobs: Vec<i64>,
+}
+
+struct Deliverer {
+    shift: Shift,
+    underway: HashMap<(Oid, String), Underway>,
+}
+
+pub fn main(database: Oid) {
+    let Some(shift) = Shift::begin(database, Work::Delivery) else { return };
+    let started = Courier::start(process::thread_waker());
+    let courier = started
+        .map_err(|error| {
+            Error::new(Code::ERRCODE_INSUFFICIENT_RESOURCES, format!("asql cannot start its courier: {error}"))
+        })
+        .or_raise();
+    let mut deliverer = Deliverer { shift, underway: HashMap::default() };
+    deliverer.shift.sitting.take_over();
+    transaction(|| is_installed().then(recover));
+    let mut outcomes = Vec::new();
+    loop {
+        deliverer.shift.sitting.take_over();
+        let is_leaving = deliverer.shift.has_had_its_turn();
+        let parcels = transaction(|| {
+            deliverer.record(std::mem::take(&mut outcomes));
+            if !is_leaving && may_run_jobs() { deliverer.start_due() } else { Vec::new() }
+        });
+        parcels.into_iter().for_each(|(id, parcel)| courier.send(id, parcel));
+        if is_leaving && deliverer.underway.is_empty() {
+            deliverer.shift.post(xact::wall_clock());
+            break;
+        }
+        deliverer.shift.breathe();
+        let has_news = || {
+            outcomes = courier.finished();
+            !outcomes.is_empty()
+        };
+        if !deliverer.shift.rest(!deliverer.underway.is_empty(), has_news) {
+            break;
+        }
+    }
+    deliverer.shift.sitting.leave();
+}
+
+/// There is one such worker at a time, so whatever is running was left by one that died.
+fn recover() {
+    for job in jobs::lock(&jobs::abandoned()) {
+        jobs::fail(Channel::find(job.source, &job.act).as_ref(), &job, "its worker was stopped", Retry::Soon);
+    }
+}
+
+impl Deliverer {
+    fn record(&mut self, outcomes: Vec<(i64, Outcome)>) {
+        let outcomes: HashMap<i64, Outcome> = outcomes.into_iter().collect();
+        for Underway { channel, jobs: ids } in self.underway.values_mut() {
+            let ended: Vec<i64> = ids.extract_if(.., |id| outcomes.contains_key(id)).collect();
+            if ended.is_empty() || !is_installed() {
+                continue;
+            }
+            let (ended, mut delivered) = (jobs::lock(&ended), Vec::new());
+            for job in &ended {
+                match &outcomes[&job.id] {
+                    Outcome::Delivered(result) => delivered.push((job, &**result)),
+                    Outcome::Failed { reason, retry_after } => jobs::fail(
+                        Some(channel),
+                        job,
+                        reason,
+                        retry_after.map_or(Retry::AfterBackOff, Retry::NotBefore),
+                    ),
+                }
+            }
+            jobs::finish(channel, &delivered);
+            jobs::prune_log(channel);
+        }
+        self.underway.retain(|_, underway| !underway.jobs.is_empty());
+    }
+
+    fn start_due(&mut self) -> Vec<(i64, Parcel)> {
+        jobs::follow_nudges();
+        match crons::tick() {
+            Some(time) if time <= xact::wall_clock() => self.shift.look_again_soon(),
+            next => next.into_iter().for_each(|time| self.shift.post(time)),
+        }
+        let mut parcels = Vec::new();
+        for channel in self.shift.due_channels() {
+            let key = (channel.source, channel.act.clone());
+            let mut ids = self.underway.remove(&key).map(|underway| underway.jobs).unwrap_or_default();
+            let ahead = if matches!(channel.action, Some(Action::Mail { .. })) { MAILS_AHEAD } else { WEBHOOKS_AHEAD };
+            let room = ahead.min(channel.concurrency).saturating_sub(ids.len());
+            let started = jobs::start(&jobs::due(channel.source, &channel.act, room), false);
+            let packed = pack(&channel, &started);
+            if packed.len() < room {
+                // Later jobs have not been posted, and due ones may have been locked.
+                self.shift.look_again_soon();
+            }
+            ids.extend(packed.iter().map(|&(id, _)| id));
+            parcels.extend(packed);
+            self.underway.extend((!ids.is_empty()).then_some((key, Underway { channel, jobs: ids })));
+        }
+        parcels
+    }
+}
+
+/// Fails the jobs that cannot be sent.
+fn pack(channel: &Channel, started: &[Job]) -> Vec<(i64, Parcel)> {
+    let Some(action) = channel.action.as_ref().filter(|_| !started.is_empty()) else { return Vec::new() };
+    let dispatch = attempt(|| Dispatch::new(action, channel.scope.clone(), channel.owner).or_raise());
+    let parcel = |job: &Job| {
+        let (reason, retry) = match dispatch.as_ref().map(|dispatch| dispatch.parcel(&job.occasion(channel))) {
+            Ok(Ok(parcel)) => return Some((job.id, parcel)),
+            Ok(Err(reason)) => (reason, Retry::AfterBackOff),
+            Err(error) if error.is(Code::ERRCODE_CONFIG_FILE_ERROR) => (error.message(), Retry::WhenPossible),
+            Err(error) => (error.message(), Retry::AfterBackOff),
+        };
+        jobs::lock(&[job.id]).iter().for_each(|job| jobs::fail(Some(channel), job, &reason, retry));
+        None
+    };
+    started.iter().filter_map(parcel).collect()
+}

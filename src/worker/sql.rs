@@ -1,0 +1,151 @@
+//! The worker that runs `DO` actions, each in the transaction that removes its job.
+
+use super::marker::Marker;
+use super::shift::{Shift, is_installed, may_run_jobs, transaction};
+use crate::actions::SqlAction;
+use crate::catalog::Action;
+use crate::jobs::board::{self, Work};
+use crate::jobs::{self, Channel, Job, Retry};
+use crate::pg::builtin::Timestamp;
+use crate::pg::error::{Code, Error, OrRaise};
+use crate::pg::memory::Memory;
+use crate::pg::value::stable_hash;
+use crate::pg::{Oid, process, session, xact};
+
+const BATCH: usize = 256;
+/// After this long a batch is cut short, for the other channels, and to notice a pause or a hold.
+const SLICE: Timestamp = 50_000;
+/// Jobs that are still waiting after this long get another worker.
+const PATIENCE: Timestamp = 20_000;
+
+struct Runner {
+    shift: Shift,
+    marker: Marker,
+    /// How many workers had died when it last looked for their jobs.
+    deaths: Option<u64>,
+}
+
+fn on_disk<T>(result: std::io::Result<T>) -> T {
+    result
+        .map_err(|error| Error::new(Code::ERRCODE_IO_ERROR, format!("asql cannot use pg_stat_tmp: {error}")))
+        .or_raise()
+}
+
+pub fn main(database: Oid) {
+    let Some(shift) = Shift::begin(database, Work::Sql) else { return };
+    // A crash that loses such a commit brings back its job as well.
+    process::prefer(c"synchronous_commit", c"off");
+    shift.sitting.take_over();
+    let mut runner = Runner { shift, marker: on_disk(Marker::create()), deaths: None };
+    loop {
+        let ran_any = runner.round();
+        if runner.shift.has_had_its_turn() {
+            runner.shift.post(xact::wall_clock());
+            break;
+        }
+        if ran_any {
+            runner.shift.breathe();
+        } else if !runner.shift.rest(false, || false) {
+            break;
+        }
+    }
+    on_disk(runner.marker.remove());
+    runner.shift.sitting.leave();
+}
+
+/// For a try that was rolled back, and its count with it.
+fn record_failure(id: i64, reason: &str, retry: Retry) {
+    for job in jobs::lock(&[id]) {
+        jobs::fail(Channel::find(job.source, &job.act).as_ref(), &Job { tries: job.tries + 1, ..job }, reason, retry);
+    }
+}
+
+impl Runner {
+    /// Gives each channel with a job due one batch. True if there may be more to do.
+    fn round(&mut self) -> bool {
+        self.shift.sitting.take_over();
+        let channels = transaction(|| {
+            let deaths = board::deaths();
+            if self.deaths.replace(deaths) != Some(deaths) && is_installed() {
+                on_disk(Marker::take_left_over())
+                    .into_iter()
+                    .for_each(|id| record_failure(id, "its worker was stopped", Retry::Soon));
+            }
+            if may_run_jobs() { self.shift.due_channels() } else { Vec::new() }
+        });
+        let mut ran_any = false;
+        for channel in &channels {
+            let hash = stable_hash(format!("{} {}", channel.source.to_u32(), channel.act).as_bytes());
+            if self.shift.sitting.enter(hash, channel.concurrency) {
+                ran_any |= self.batch(channel, channels.len() > 1);
+                self.shift.sitting.put_down();
+            }
+        }
+        ran_any
+    }
+
+    fn batch(&mut self, channel: &Channel, others_wait: bool) -> bool {
+        let Some(Action::Do { statements, profile }) = &channel.action else { return false };
+        let ids =
+            transaction(|| if may_run_jobs() { jobs::due(channel.source, &channel.act, BATCH) } else { Vec::new() });
+        let action = process::transaction(|| {
+            SqlAction::new(
+                statements,
+                profile.as_deref(),
+                channel.scope.clone(),
+                channel.settings.clone(),
+                channel.owner,
+            )
+        })
+        .flatten();
+        let (began, mut ran_any) = (xact::wall_clock(), false);
+        if others_wait || ids.len() > 1 && channel.concurrency > 1 {
+            self.shift.post(began + PATIENCE);
+        }
+        for id in ids.into_iter().take_while(|_| xact::wall_clock() < began + SLICE) {
+            if !self.shift.sitting.take(id, self.deaths.unwrap_or_default()) {
+                continue;
+            }
+            on_disk(self.marker.note(id));
+            let outcome = action.as_ref().map_err(Error::clone).and_then(|action| run(channel, action, id));
+            ran_any |= outcome.unwrap_or_else(|error| {
+                transaction(|| is_installed().then(|| record_failure(id, &error.message(), Retry::AfterBackOff)));
+                true
+            });
+            on_disk(self.marker.note(0));
+        }
+        if ran_any {
+            transaction(|| is_installed().then(|| jobs::prune_log(channel)));
+        } else {
+            self.shift.look_again_soon();
+        }
+        ran_any
+    }
+}
+
+/// False if the job was no longer there to run.
+fn run(channel: &Channel, action: &SqlAction, id: i64) -> Result<bool, Error> {
+    let perform = |job: &Job| {
+        jobs::running_at_depth(job.depth);
+        action.run(&job.occasion(channel));
+    };
+    let mut ran = false;
+    if action.is_top_level {
+        let Some(job) = transaction(|| jobs::lock(&[id]).pop()) else { return Ok(false) };
+        let memory = Memory::lasting(c"asql statement");
+        session::lend(action.role, || memory.run(|| perform(&job)))?;
+        transaction(|| {
+            jobs::lock(&[id]).into_iter().for_each(|job| jobs::finish(channel, &[(&Job { tries: 1, ..job }, "ok")]))
+        });
+        return Ok(true);
+    }
+    session::lend(action.role, || {
+        for job in jobs::start(&[id], false) {
+            ran = true;
+            perform(&job);
+            session::allow_writes();
+            jobs::finish(channel, &[(&job, "ok")]);
+        }
+    })?;
+    Ok(ran)
+}

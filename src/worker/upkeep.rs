@@ -1,0 +1,67 @@
+//! The worker that loads a database's sets and refreshes its Things, and then leaves.
+
+use super::shift::{Shift, is_installed};
+use crate::catalog::{Entry, registry};
+use crate::jobs::{self, board::Work};
+use crate::pg::builtin::Timestamp;
+use crate::pg::error::{Code, Error};
+use crate::pg::lock::{self, Mode};
+use crate::pg::{Oid, process, xact};
+use crate::resident::{self, Set, Wait};
+use crate::things;
+
+const AFTER_A_LOCK: Timestamp = 1_000_000;
+const AFTER_A_FAILURE: Timestamp = 60_000_000;
+
+pub fn main(database: Oid) {
+    let Some(shift) = Shift::begin(database, Work::Upkeep) else { return };
+    // It must not make writers queue behind it.
+    process::set_default(c"lock_timeout", c"100ms");
+    shift.sitting.take_over();
+    let entries = process::transaction(|| {
+        // The transaction that is making a set holds its lock.
+        resident::forget_others(|view| !lock::try_lock(view, Mode::RowExclusive) || registry().entry(view).is_some());
+        let mut entries: Vec<_> = registry().entries().cloned().collect();
+        entries.sort_by_key(|entry| registry().rank(entry.links.view));
+        entries
+    });
+    let entries = entries.map_err(|error| put_off(&shift, error, "look for its work")).unwrap_or_default();
+    _ = process::transaction(|| is_installed().then(jobs::look_for_work))
+        .map_err(|error| put_off(&shift, error, "look for jobs"));
+    // One pass, so that what cannot be done yet does not keep other databases waiting.
+    entries.iter().for_each(|entry| refresh(&shift, entry));
+    let sets = entries.iter().filter(|entry| entry.is_set).map(|entry| entry.links.view);
+    sets.filter(|&view| Set::want(view).is_some_and(Set::is_due)).for_each(load);
+    shift.sitting.leave();
+}
+
+/// Logs any other error.
+fn was_busy(error: Error, task: &str) -> bool {
+    let is_busy = error.is(Code::ERRCODE_LOCK_NOT_AVAILABLE) || error.is(Code::ERRCODE_T_R_DEADLOCK_DETECTED);
+    if !is_busy {
+        let message = format!("asql could not {task}: {}", error.message());
+        error.with_message(message).log();
+    }
+    is_busy
+}
+
+fn put_off(shift: &Shift, error: Error, task: &str) {
+    shift.post(xact::wall_clock() + if was_busy(error, task) { AFTER_A_LOCK } else { AFTER_A_FAILURE });
+}
+
+fn refresh(shift: &Shift, entry: &Entry) {
+    match entry.expires.filter(|&time| time > xact::wall_clock()) {
+        Some(time) if entry.stale.is_none() => shift.post(time),
+        _ if entry.stale.is_none() && entry.expires.is_none() => {}
+        _ => {
+            _ = process::transaction(|| things::refresh_if_due(entry.links))
+                .map_err(|error| put_off(shift, error, "refresh a thing"))
+        }
+    }
+}
+
+fn load(view: Oid) {
+    let Err(error) = process::transaction(|| things::load_set(view)) else { return };
+    let wait = if was_busy(error, "load a set") { Wait::Lock } else { Wait::Failure };
+    Set::find(view).into_iter().for_each(|set| set.postpone(wait));
+}
