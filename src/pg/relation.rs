@@ -50,7 +50,9 @@ pub struct Index {
     /// Of each key column: its operator family and its collation.
     orders: Vec<(Oid, Oid)>,
     pub unique: bool,
-    /// Valid for every snapshot, and over every row.
+    /// It has the latest version of every row.
+    pub covers_latest: bool,
+    /// It is valid for older snapshots too.
     pub complete: bool,
     pub btree: bool,
     /// Unique or exclusion.
@@ -68,6 +70,7 @@ impl Index {
         // SAFETY: an open index has its pg_index row, with a number for each key column.
         unsafe {
             let form = &*index.data().rd_index;
+            let covers_latest = form.indisvalid && pg_sys::RelationGetIndexPredicate(index.0).is_null();
             Self {
                 oid: index.oid(),
                 columns: form.indkey.values.as_slice(form.indnkeyatts as usize).to_vec(),
@@ -76,7 +79,8 @@ impl Index {
                     .map(|at| (*index.data().rd_opfamily.add(at), *index.data().rd_indcollation.add(at)))
                     .collect(),
                 unique: form.indisunique && form.indimmediate,
-                complete: form.indisvalid && !form.indcheckxmin && pg_sys::RelationGetIndexPredicate(index.0).is_null(),
+                covers_latest,
+                complete: covers_latest && !form.indcheckxmin,
                 btree: index.class().relam == pg_sys::BTREE_AM_OID,
                 constrains: form.indisunique || form.indisexclusion,
             }

@@ -220,6 +220,20 @@ fn the_hash_index_may_be_renamed_or_dropped() {
 }
 
 #[test]
+fn the_hash_index_may_be_put_back_over_updates_that_an_old_snapshot_still_sees() {
+    let db = Db::shop();
+    let (totals, table) = kept(&db);
+    let old = db.connect();
+    old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT txid_current()");
+    db.assert_alive(&totals);
+    let hashed = "FROM pg_index WHERE indrelid = 'kept'::regclass AND indexprs IS NOT NULL";
+    db.run(&format!("DROP INDEX {}", db.row(&format!("SELECT indexrelid::regclass {hashed}"))));
+    assert_eq!(db.row(&format!("SELECT indcheckxmin {hashed}")), "t");
+    db.assert_alive(&totals);
+    db.assert_exact(&table);
+}
+
+#[test]
 fn thousands_of_reads_between_writes_take_few_locks() {
     let db = Db::with("CREATE TABLE s (k int, v int)");
     let thing = db.thing("t", "KEY k INTO kept", "SELECT k, sum(v) FROM s GROUP BY k");

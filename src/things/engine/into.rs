@@ -21,7 +21,7 @@ use crate::things::compile::{Shape, Store, Thing};
 pub fn hash_indexes(table: &Relation) -> Vec<(Oid, Vec<i16>)> {
     let hashed = |index: Index| {
         let Kind::Call { function, args } =
-            index.expressions.first().filter(|_| index.btree && index.complete && index.columns == [0])?.kind()
+            index.expressions.first().filter(|_| index.btree && index.covers_latest && index.columns == [0])?.kind()
         else {
             return None;
         };
