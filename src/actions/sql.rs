@@ -33,6 +33,7 @@ pub struct SqlAction {
 }
 
 impl SqlAction {
+    /// Makes the settings the session's defaults, to which each job, and each `ROLLBACK`, goes back.
     pub fn new(
         statements: &[String],
         name: Option<&str>,
@@ -41,6 +42,7 @@ impl SqlAction {
         owner: Oid,
     ) -> Result<Self, Error> {
         let (role, is_cron) = (profile(name, owner)?, matches!(scope, Scope::Cron));
+        settings.each().for_each(|(name, value)| session::adopt(name, value));
         let own = role_setting(role, "statement_timeout");
         let limit = session::milliseconds(own.as_deref().unwrap_or(&settings::get(c"statement_timeout")))
             .filter(|&limit| limit > 0);
@@ -52,7 +54,6 @@ impl SqlAction {
 
     /// In a session that has been lent to `role`.
     pub fn run(&self, job: &Occasion) {
-        self.settings.each().for_each(|(name, value)| session::set(name, value));
         self.timeout.into_iter().for_each(session::cancel_after);
         let (names, columns): (Vec<Named>, Vec<_>) = self.scope.parameters().into_iter().unzip();
         let texts: Vec<_> = columns.into_iter().map(|column| job.text(&self.scope, column)).collect();

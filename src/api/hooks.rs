@@ -78,6 +78,7 @@ pub fn install() {
     });
     process::on_drop(|dropped| match dropped {
         process::Dropped::Database(database) => resident::forget_database_at_commit(database),
+        process::Dropped::Rows(table) => things::before_truncate(table),
         process::Dropped::ForeignTable(relation) => jobs::forget_at_commit(relation),
     });
 }

@@ -59,6 +59,10 @@ pub fn may_insert(relation: Oid) -> bool {
     has(role::current(), relation, pg_sys::ACL_INSERT)
 }
 
+pub fn may_truncate(relation: Oid) -> bool {
+    has(role::current(), relation, pg_sys::ACL_TRUNCATE)
+}
+
 pub fn may_update(relation: Oid) -> bool {
     has(role::current(), relation, pg_sys::ACL_UPDATE)
 }

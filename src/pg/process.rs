@@ -228,6 +228,8 @@ pub fn is_wanted_empty(database: Oid) -> bool {
 }
 
 pub enum Dropped {
+    /// Its rows, by a `TRUNCATE` that may not have locked it or checked its rights yet.
+    Rows(Oid),
     Database(Oid),
     ForeignTable(Oid),
 }
@@ -247,11 +249,12 @@ pub fn on_drop(handler: fn(Dropped)) {
             // SAFETY: as above.
             unsafe { next(access, class, object, part, argument) };
         }
-        if access == pg_sys::ObjectAccessType::OAT_DROP {
+        if matches!(access, pg_sys::ObjectAccessType::OAT_DROP | pg_sys::ObjectAccessType::OAT_TRUNCATE) {
             super::error::guard(|| {
                 // SAFETY: takes a plain integer.
                 let is_foreign = || unsafe { pg_sys::get_rel_relkind(object) } as u8 == pg_sys::RELKIND_FOREIGN_TABLE;
                 let dropped = match class {
+                    _ if access == pg_sys::ObjectAccessType::OAT_TRUNCATE => Dropped::Rows(object),
                     pg_sys::DatabaseRelationId => Dropped::Database(object),
                     pg_sys::RelationRelationId if part == 0 && is_foreign() => Dropped::ForeignTable(object),
                     _ => return,

@@ -1,25 +1,28 @@
 //! A background worker's session, which it lends to one job after another.
 
-use super::error::Error;
+use super::error::{Code, Error};
+use super::local::Local;
 use super::text::to_server;
 use super::{Oid, process};
-use pgrx::pg_sys::{self, GucContext, GucSource};
+use pgrx::pg_sys::{self};
 use std::ffi::{CStr, c_int};
 use std::time::Duration;
 
 /// `STATEMENT_TIMEOUT`, whose handler every backend registers.
 const TIMEOUT: c_int = 3;
 
+static DEADLINE: Local<Option<pg_sys::TimestampTz>> = Local::new();
+
 unsafe extern "C-unwind" {
     fn enable_timeout_every(id: c_int, first: pg_sys::TimestampTz, milliseconds: c_int);
     fn disable_timeout(id: c_int, keep_indicator: bool);
 }
 
-/// For the rest of the session.
-pub fn set(name: &CStr, value: &str) {
-    // SAFETY: both strings are terminated.
-    unsafe {
-        pg_sys::SetConfigOption(name.as_ptr(), to_server(value), GucContext::PGC_USERSET, GucSource::PGC_S_SESSION)
+/// For the rest of the session, `RESET` included.
+pub fn adopt(name: &CStr, value: &str) {
+    if super::settings::get(name) != value {
+        // SAFETY: the text is terminated.
+        process::set_default(name, unsafe { CStr::from_ptr(to_server(value)) });
     }
 }
 
@@ -43,7 +46,15 @@ pub fn lend(role: Oid, work: impl FnOnce()) -> Result<(), Error> {
     }
     // A session that cannot be cleaned must not be used again.
     process::transaction(discard).unwrap_or_else(|error| error.raise());
-    outcome
+    // PostgreSQL forgets that a repeating timeout has fired, and so blames the user.
+    let is_late = DEADLINE.with(Option::take).is_some_and(|deadline| deadline <= super::xact::wall_clock());
+    outcome.map_err(|error| {
+        if is_late && error.is(Code::ERRCODE_QUERY_CANCELED) {
+            error.with_message("canceling statement due to statement timeout")
+        } else {
+            error
+        }
+    })
 }
 
 /// Undoes a job's `SET TRANSACTION READ ONLY`.
@@ -70,8 +81,9 @@ fn discard() {
 
 /// Cancels the lent session's work after this long, and again each second, should it catch the cancel.
 pub fn cancel_after(time: Duration) {
+    let deadline = DEADLINE.with(|deadline| *deadline.insert(super::xact::wall_clock() + time.as_micros() as i64));
     // SAFETY: `lend` turns it off.
-    unsafe { enable_timeout_every(TIMEOUT, super::xact::wall_clock() + time.as_micros() as i64, 1000) }
+    unsafe { enable_timeout_every(TIMEOUT, deadline, 1000) }
 }
 
 /// Lets autovacuum and `pg_stat_*` see what the worker has done.

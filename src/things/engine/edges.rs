@@ -4,22 +4,23 @@
 //! take either count to or from zero locks the key exclusively, so exactly one writer sees each edge.
 
 use super::edge_jobs::EdgeJobs;
+use super::edge_rows::compare;
 use super::memory::groups_of;
 use super::pending::Changes;
 use super::settle::{EXCLUSIVE, MOST_LOCKS, SHARED};
 use super::standing::upkeep;
 use super::survey::{Work, survey};
 use crate::capture::{Folder, Gathered, Group};
-use crate::catalog::{Entry, Links, registry};
+use crate::catalog::{Entry, registry};
 use crate::pg::equality::KeySet;
-use crate::pg::error::{Code, Error, check_for_interrupts};
+use crate::pg::error::check_for_interrupts;
 use crate::pg::lock::{self, Mode, ValueLock};
 use crate::pg::memory::Memory;
 use crate::pg::snapshot::Pinned;
 use crate::pg::value::Value;
 use crate::pg::{acl, process};
 use crate::resident::{Found, Resident};
-use crate::things::compile::{Delta, Engine, Loaded, Row, Thing, load, title};
+use crate::things::compile::{Delta, Engine, Loaded, Row, Thing};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use std::rc::Rc;
 
@@ -72,78 +73,23 @@ pub(super) fn act(entry: &Entry, loaded: &Loaded, changes: &[Rc<Changes>]) {
     }
 }
 
-/// `ACT EXISTING`, for a set whose writers are locked out.
-pub fn act_on_existing(links: Links) {
-    let thing = load(links.view).expect("it was just made").usable(links.view);
-    let mut jobs = EdgeJobs::new(&thing, links.thing);
-    rows_of(&thing, None, Pinned::latest(), &mut |row| jobs.turn(row[0], None, Some(row)));
-}
-
 fn take_whole(thing: &Thing) {
     lock::unlock(thing.view, SHARED);
     lock::lock(thing.view, EXCLUSIVE);
 }
 
-fn rows_of(thing: &Thing, keys: Option<&KeySet>, snapshot: Pinned, each: &mut dyn FnMut(&[Value])) {
-    thing.run(|| {
-        snapshot.get().run(|| match keys {
-            Some(keys) => thing.query.some(Value::NULL, keys, each),
-            None => thing.query.all(Value::NULL, each),
-        })
-    });
-}
-
-/// For changes that do not come as differences: the rows before the transaction against those now.
-fn compare(thing: &Thing, only: Option<&KeySet>, is_rebuild: bool, jobs: &mut EdgeJobs) {
-    let (mut keys, mut before, home) = (KeySet::new(*thing.shape.key()), Vec::<Option<Row>>::new(), Memory::current());
-    // Only bits are looked at later, and those are not pointers.
-    let mut remember = |row: &[Value]| {
-        home.run(|| keys.insert(row[0]));
-        before.push(Some(row.into()));
-    };
-    if is_rebuild {
-        rows_in_memory(thing, &mut remember);
-    } else {
-        rows_of(thing, only, Pinned::before_own_writes(), &mut remember);
-    }
-    rows_of(thing, only, Pinned::latest(), &mut |row| {
-        jobs.touch(row[0]);
-        jobs.turn(row[0], keys.position(row[0]).and_then(|at| before[at].take()).as_deref(), Some(row));
-    });
-    keys.keys()
-        .iter()
-        .zip(before)
-        .filter(|(_, row)| row.is_some())
-        .for_each(|(&key, row)| jobs.turn(key, row.as_deref(), None));
-}
-
-/// No snapshot shows what a `TRUNCATE` took away, but memory has it until the commit.
-fn rows_in_memory(thing: &Thing, each: &mut dyn FnMut(&[Value])) {
-    let is_complete =
-        thing.resident().zip(Resident::open(thing.view, thing.fingerprint)).is_some_and(|(delta, resident)| {
-            resident.scan(|image, entry| {
-                let mut group = delta.folder.empty_group(thing.shape.key().ty.value(image));
-                Resident::add_entry(&delta.folder, &mut group, Some(entry));
-                each(&Counting { thing, delta }.bits(group.keys[0], counts(&delta.folder, &group)));
-            })
-        });
-    if !is_complete {
-        let message =
-            format!("{} is not in memory, so it cannot tell which bits this transaction turns", title(thing.view));
-        Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-            .with_hint("Use DELETE and INSERT, or leave asql.act unset.")
-            .raise();
-    }
+pub(super) fn acts_on_rebuilds() -> bool {
+    ACT.get() == Acting::On
 }
 
 /// The true rows and the false rows of each bit in turn.
-fn counts<'a>(folder: &'a Folder, group: &'a Group) -> impl Iterator<Item = i64> + 'a {
+pub(super) fn counts<'a>(folder: &'a Folder, group: &'a Group) -> impl Iterator<Item = i64> + 'a {
     folder.measures.iter().zip(&group.states).filter_map(|(measure, state)| measure.truths(state)).flatten()
 }
 
-struct Counting<'a> {
-    thing: &'a Thing,
-    delta: &'a Delta,
+pub(super) struct Counting<'a> {
+    pub thing: &'a Thing,
+    pub delta: &'a Delta,
 }
 
 impl Counting<'_> {
@@ -246,7 +192,7 @@ impl Counting<'_> {
     }
 
     /// A row whose bits have these counts, and whose other cells are empty.
-    fn bits(&self, key: Value, mut counts: impl Iterator<Item = i64>) -> Row {
+    pub fn bits(&self, key: Value, mut counts: impl Iterator<Item = i64>) -> Row {
         let mut group = self.delta.folder.empty_group(key);
         for (measure, state) in self.delta.folder.measures.iter().zip(&mut group.states) {
             if measure.truths(state).is_some() {

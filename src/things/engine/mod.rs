@@ -3,6 +3,7 @@
 mod diff;
 mod early;
 mod edge_jobs;
+mod edge_rows;
 mod edges;
 mod into;
 mod memory;
@@ -16,7 +17,8 @@ mod write;
 
 pub use diff::{Change, Sink};
 pub use early::{before_reading, forbids_workers, sees_early_settles, settle_early};
-pub use edges::{act_on_existing, define_act_setting};
+pub use edge_rows::{act_on_existing, before_truncate};
+pub use edges::define_act_setting;
 pub use into::{find_index, fits_into, hash_indexes};
 pub use memory::{check_rows, groups_of, load_new, load_set};
 pub use pending::{Changes, due, request_rebuild};

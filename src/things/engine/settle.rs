@@ -48,6 +48,7 @@ pub fn on_transaction_event(event: Event) {
         Event::Committed | Event::Ended => {
             abandoning(pending::clear);
             super::early::forget();
+            super::edge_rows::forget();
         }
         Event::Released(depth) => pending::release(depth),
         Event::RolledBack(depth) => pending::roll_back(depth),
