@@ -1,11 +1,14 @@
--- Whether the caller has the rights of the role with this name. Owners are kept by name, so that their
--- objects restore where the role is missing.
-CREATE FUNCTION asql.is_mine(owner text) RETURNS boolean STABLE
-    RETURN pg_has_role(coalesce(to_regrole(quote_ident(owner)), 10), 'USAGE');
+-- The owner of a secret, a mailer or a cron is that of its deed: an empty view in asql_store, which the
+-- row names. So PostgreSQL follows renamed roles, REASSIGN OWNED, DROP OWNED and dumps.
+CREATE FUNCTION asql.owner_of(deed text) RETURNS oid STABLE
+    RETURN (SELECT relowner FROM pg_class WHERE relname = deed::name AND relnamespace = 'asql_store'::regnamespace);
+
+CREATE FUNCTION asql.is_mine(deed text) RETURNS boolean STABLE
+    RETURN pg_has_role(coalesce(asql.owner_of(deed), 10), 'USAGE');
 
 CREATE TABLE asql.secret (
     name       text PRIMARY KEY,
-    owner      text NOT NULL,
+    deed       text NOT NULL,
     sealed     bytea NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now(),
     updated_at timestamptz NOT NULL DEFAULT now()
@@ -13,14 +16,14 @@ CREATE TABLE asql.secret (
 
 CREATE TABLE asql.mailer (
     name       text PRIMARY KEY,
-    owner      text NOT NULL,
+    deed       text NOT NULL,
     settings   jsonb NOT NULL,
     definition text NOT NULL
 );
 
 CREATE TABLE asql.cron (
     name        text PRIMARY KEY,
-    owner       text NOT NULL,
+    deed        text NOT NULL,
     schedule    text NOT NULL,
     time_zone   text NOT NULL,
     action      jsonb NOT NULL,
@@ -39,7 +42,8 @@ CREATE TABLE asql.job (
     -- A set, a queue, or asql.cron; and which of its actions, or which cron.
     source     regclass NOT NULL,
     act        text COLLATE "C" NOT NULL,
-    -- Waiting, parked behind another job of its lane, running, dead, or a nudge: word that a key changed.
+    -- Waiting, parked behind another job of its lane, running, dead, or a nudge: word that a key changed,
+    -- or that the lane in its payload may be free.
     state      "char" NOT NULL CHECK (state IN ('w', 'p', 'r', 'd', 'n')),
     -- While it runs on a lease, the end of the lease.
     run_at     timestamptz NOT NULL,
@@ -61,6 +65,7 @@ CREATE INDEX job_due ON asql.job (state, source, act, run_at, id);
 CREATE INDEX job_lane ON asql.job (source, lane, id) WHERE lane IS NOT NULL AND state <> 'd';
 CREATE INDEX job_lane_running ON asql.job (source, lane) WHERE lane IS NOT NULL AND state = 'r';
 CREATE INDEX job_failed ON asql.job (source, key_hash) WHERE last_error IS NOT NULL;
+CREATE INDEX job_key ON asql.job (source, key_hash) WHERE key_hash IS NOT NULL AND act = '';
 CREATE UNIQUE INDEX job_fresh ON asql.job (source, key_hash) WHERE fresh;
 CREATE INDEX job_lease ON asql.job (lease) WHERE lease IS NOT NULL;
 
@@ -151,7 +156,7 @@ CREATE FUNCTION asql.job_state(id bigint, state "char", running bigint[]) RETURN
 CREATE VIEW asql.any_job AS
 SELECT j.*, CASE WHEN j.source = 'asql.cron'::regclass THEN j.act ELSE j.source::text END AS name,
        CASE WHEN j.source = 'asql.cron'::regclass
-            THEN EXISTS (SELECT FROM asql.cron c WHERE c.name = j.act AND asql.is_mine(c.owner))
+            THEN EXISTS (SELECT FROM asql.cron c WHERE c.name = j.act AND asql.is_mine(c.deed))
             ELSE has_table_privilege(j.source, 'SELECT') END AS is_mine
 FROM (SELECT id, source, act, asql.job_state(id, state, ARRAY(SELECT asql.running_jobs())) AS state, key, payload,
              tries, run_at, last_error, created_at AS at, NULL AS result
@@ -193,25 +198,27 @@ WHERE l.provider = 'asql' AND l.classoid = 'pg_class'::regclass AND l.label LIKE
 
 CREATE VIEW asql.crons WITH (security_barrier) AS
 SELECT c.name AS cron, c.schedule, CASE WHEN NOT c.paused THEN c.next_run END AS next_run, c.last_run,
-       CASE WHEN asql.is_mine(c.owner) THEN c.last_result END AS last_result,
-       CASE WHEN c.paused THEN 'paused' WHEN asql.is_held() THEN 'held' ELSE 'active' END AS state, c.time_zone, c.owner,
+       CASE WHEN asql.is_mine(c.deed) THEN c.last_result END AS last_result,
+       CASE WHEN c.paused THEN 'paused' WHEN asql.is_held() THEN 'held' ELSE 'active' END AS state, c.time_zone,
+       pg_get_userbyid(asql.owner_of(c.deed))::text AS owner,
        (c.last_result LIKE 'failed%' IS TRUE)::integer::bigint AS failed,
-       CASE WHEN asql.is_mine(c.owner) AND c.last_result LIKE 'failed%' THEN c.last_result END AS last_error,
+       CASE WHEN asql.is_mine(c.deed) AND c.last_result LIKE 'failed%' THEN c.last_result END AS last_error,
        (SELECT j.oldest_due FROM asql.job_summary j WHERE j.source = 'asql.cron'::regclass AND j.name = c.name),
-       CASE WHEN asql.is_mine(c.owner) THEN c.definition END AS definition
+       CASE WHEN asql.is_mine(c.deed) THEN c.definition END AS definition
 FROM asql.cron c
-WHERE asql.is_mine(c.owner) OR pg_has_role('pg_monitor', 'USAGE');
+WHERE asql.is_mine(c.deed) OR pg_has_role('pg_monitor', 'USAGE');
 
 CREATE VIEW asql.secrets WITH (security_barrier) AS
-SELECT name, owner, created_at, updated_at
+SELECT name, pg_get_userbyid(asql.owner_of(deed))::text AS owner, created_at, updated_at
 FROM asql.secret
-WHERE asql.is_mine(owner) OR pg_has_role('pg_monitor', 'USAGE');
+WHERE asql.is_mine(deed) OR pg_has_role('pg_monitor', 'USAGE');
 
 CREATE VIEW asql.mailers WITH (security_barrier) AS
-SELECT name, owner, settings ->> 'from' AS "from", settings #>> '{smtp,host}' AS host,
+SELECT name, pg_get_userbyid(asql.owner_of(deed))::text AS owner,
+       settings ->> 'from' AS "from", settings #>> '{smtp,host}' AS host,
        (settings #>> '{smtp,port}')::integer AS port, lower(settings #>> '{smtp,security}') AS security, definition
 FROM asql.mailer
-WHERE asql.is_mine(owner) OR pg_has_role('pg_monitor', 'USAGE');
+WHERE asql.is_mine(deed) OR pg_has_role('pg_monitor', 'USAGE');
 
 CREATE FUNCTION asql.cells_status(cells regclass)
     RETURNS TABLE (source text, key text, state text, bytes bigint, actions bigint, definition text)

@@ -6,7 +6,7 @@ use crate::pg::lock::ValueLock;
 use crate::pg::{Oid, catalog, role};
 use crate::secrets::{self, Mailer};
 use crate::syntax::{Kind, Name, Object};
-use crate::{actions, crons, jobs, queues, things};
+use crate::{actions, crons, queues, things};
 
 /// A set, if there is no kind of object.
 struct User(Option<Object>, Name);
@@ -50,11 +50,6 @@ pub fn drop_object(object: Object, text: &str, name: &Name, if_exists: bool, cas
         }
         Err(error) => error.at(text, name.offset).raise(),
         Ok(Some(queue)) => catalog::drop_relations(&[queue], cascade),
-        Ok(None) if object == Object::Cron => {
-            // In the order in which a run that is ending locks them.
-            jobs::forget(jobs::cron_table(), Some(&name.name));
-            secrets::remove(object, &name.name);
-        }
         Ok(None) => {
             drop_users(object, text, name, cascade);
             secrets::remove(object, &name.name);

@@ -1,13 +1,13 @@
 //! What the server calls on its own.
 
-use super::statements;
+use super::{dropped, statements};
 use crate::catalog::registry;
 use crate::pg::hooks::{self, Hooks, Tag, Translation};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::trigger::Firing;
 use crate::pg::utility::Utility;
-use crate::pg::{Oid, process, redirect, xact};
-use crate::{jobs, resident, things};
+use crate::pg::{Oid, log, process, redirect, xact};
+use crate::{jobs, resident, syntax, things};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 static SYNTAX: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -72,13 +72,11 @@ pub fn install() {
         // A FATAL error does not unwind, so it may have left the change buffer borrowed.
         if !process::is_exiting() {
             things::on_transaction_event(event);
-            jobs::on_transaction_event(event);
+            dropped::on_transaction_event(event);
+            jobs::board::on_transaction_event(event);
         }
         resident::on_transaction_event(event);
     });
-    process::on_drop(|dropped| match dropped {
-        process::Dropped::Database(database) => resident::forget_database_at_commit(database),
-        process::Dropped::Rows(table) => things::before_truncate(table),
-        process::Dropped::ForeignTable(relation) => jobs::forget_at_commit(relation),
-    });
+    process::on_drop(dropped::note);
+    log::hide_parameters_of(syntax::takes_secret_parameter);
 }

@@ -1,6 +1,7 @@
 //! The ways in: statements, SQL functions and hooks.
 
 mod drop;
+mod dropped;
 mod functions;
 mod hooks;
 mod run;

@@ -31,6 +31,10 @@ impl Causes {
         bits.map(|bit| (bit / OPERATIONS.len(), OPERATIONS[bit % OPERATIONS.len()]))
     }
 
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
     pub fn only_inserts(self) -> bool {
         self.each().all(|(_, operation)| operation == OPERATIONS[Operation::Insert as usize])
     }

@@ -1,5 +1,5 @@
 -- name: save
-INSERT INTO asql.cron (name, owner, schedule, time_zone, action, definition, next_run)
+INSERT INTO asql.cron (name, deed, schedule, time_zone, action, definition, next_run)
 VALUES ($1, $2, $3, $4, $5::jsonb, $6, $7)
 ON CONFLICT (name) DO UPDATE
 SET (schedule, time_zone, action, definition) = ($3, $4, $5::jsonb, $6),

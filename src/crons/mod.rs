@@ -9,9 +9,9 @@ use crate::pg::error::{Code, Error, OrRaise, amend};
 use crate::pg::parse::literal_at;
 use crate::pg::prepared::{Parameter, Statements};
 use crate::pg::value::{Type, Value};
-use crate::pg::{catalog, role, xact};
+use crate::pg::{role, xact};
 use crate::schedule::Schedule;
-use crate::secrets::{check_owner, claim_name};
+use crate::secrets::{check_owner, claim_name, owner_of};
 use crate::syntax::{CreateCron, Ident, Name, Object, quote_literal};
 
 const SQL: Statements = Statements(include_str!("crons.sql"));
@@ -37,19 +37,14 @@ pub fn create(text: &str, statement: &CreateCron) {
         let offset = literal.offset + literal.text.find(value).map_or(0, |start| start + error.offset);
         Error::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, error.message).with_hint(error.hint).at(text, offset).raise();
     }
-    let Some(owner) =
+    let Some(deed) =
         amend(|| claim_name(Object::Cron, &name.text, statement.if_exists), |error| error.at(text, name.offset))
     else {
         return;
     };
-    let action = actions::define(
-        text,
-        &statement.action,
-        &Scope::Cron,
-        catalog::find_role(&owner).unwrap_or_else(role::current),
-    );
+    let action = actions::define(text, &statement.action, &Scope::Cron, owner_of(&deed).unwrap_or_else(role::current));
     let action = serde_json::to_string(&(action, Settings::current())).expect("an action is JSON");
-    let texts = [&*name.text, &owner, &schedule, &zone, &action, text].map(Parameter::typed);
+    let texts = [&*name.text, &deed, &schedule, &zone, &action, text].map(Parameter::typed);
     SQL.run("save", &[&texts[..], &[next_run(&schedule, &zone)]].concat());
 }
 

@@ -9,7 +9,7 @@ use crate::pg::xact::{self, Event};
 use crate::pg::{Oid, process};
 
 const MOST_DATABASES: usize = 4096;
-pub const MOST_SEATS: usize = 64;
+const MOST_SEATS: usize = 64;
 pub const NEVER: Timestamp = Timestamp::MAX;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,6 +42,8 @@ struct Seat {
     job: i64,
     /// The hash of the channel that it is working through, or 0.
     channel: i64,
+    /// That channel's.
+    owner: Oid,
 }
 
 struct Board {
@@ -173,6 +175,25 @@ pub fn running_jobs() -> Vec<i64> {
     with_board(|board| board.seats(xact::database()).map(|seat| seat.job).filter(|&job| job != 0).collect())
 }
 
+/// Cancels the job's statement, if another process is running it.
+pub fn interrupt(job: i64) {
+    let is_running_it = |seat: &&Seat| seat.job == job && seat.process != std::process::id() as i32;
+    with_board(|board| {
+        board.seats(xact::database()).filter(is_running_it).for_each(|seat| process::cancel(seat.process))
+    });
+}
+
+/// How many workers there may be at once.
+pub fn places() -> usize {
+    // This launcher, that of logical replication, and one for a parallel query.
+    process::most_workers().saturating_sub(3).clamp(2, MOST_SEATS)
+}
+
+/// The rest are kept, so that slow SQL delays no webhook, mail or Thing.
+pub fn places_for_sql() -> usize {
+    places().saturating_sub(2).max(1)
+}
+
 /// A worker's place.
 pub struct Sitting {
     seat: usize,
@@ -190,6 +211,7 @@ impl Sitting {
             is_idle: false,
             job: 0,
             channel: 0,
+            owner: Oid::INVALID,
         };
         with_board(|board| {
             let is_needed = work == Work::Sql || board.seats(own.database).all(|seat| seat.work != work);
@@ -219,12 +241,15 @@ impl Sitting {
         with_board(|board| board.is_crowded)
     }
 
-    /// False if the channel has as many workers as it may.
-    pub fn enter(&self, channel: i64, concurrency: usize) -> bool {
+    /// False if the channel, or its owner on the whole server, has as many workers as it may.
+    pub fn enter(&self, (channel, concurrency): (i64, usize), (owner, share): (Oid, usize)) -> bool {
         with_board(|board| {
-            board.seats[self.seat].channel = 0;
-            let has_room = board.seats(xact::database()).filter(|seat| seat.channel == channel).count() < concurrency;
-            has_room.then(|| board.seats[self.seat].channel = channel).is_some()
+            let owned = board.seats.iter().filter(|seat| seat.process != 0 && seat.channel != 0 && seat.owner == owner);
+            let has_room = owned.count() < share
+                && board.seats(xact::database()).filter(|seat| seat.channel == channel).count() < concurrency;
+            has_room
+                .then(|| (board.seats[self.seat].channel, board.seats[self.seat].owner) = (channel, owner))
+                .is_some()
         })
     }
 

@@ -46,7 +46,7 @@ impl Channel {
         let (act, name) = (act.to_owned(), catalog::relation_name(source)?);
         if source == cron_table() {
             let row = SQL.run("cron", &[act.as_str().typed()]).pop()?;
-            let (owner, (action, settings)) = (catalog::find_role(&row[0].text())?, cron_action(&row[1].text())?);
+            let (owner, (action, settings)) = (row[0].present()?.oid(), cron_action(&row[1].text())?);
             return Some(Self {
                 source,
                 name: act.clone(),

@@ -104,11 +104,26 @@ SET state = $2::"char", run_at = $3, tries = $4, last_error = $5, lease = NULL, 
 WHERE id = $1
 
 -- name: unpark
-UPDATE asql.job SET state = 'w'
-WHERE state::text = 'p' AND id = ANY (ARRAY(
-    SELECT (SELECT id FROM asql.job WHERE source = $1 AND lane = each AND state <> 'd' ORDER BY id LIMIT 1)
-    FROM unnest($2::bigint[]) each))
-RETURNING id
+-- Lets the first job of each lane go, if it is parked. It never waits: a lane whose first job someone
+-- has locked comes back as false. With $3, even a first job that is not parked must be locked.
+WITH first AS MATERIALIZED (
+    SELECT job.id, each AS lane FROM unnest($2::bigint[]) each, LATERAL (
+        SELECT id, state FROM asql.job WHERE source = $1 AND lane = each AND state <> 'd' ORDER BY id LIMIT 1) job
+    WHERE job.state = 'p' OR $3
+), locked AS MATERIALIZED (
+    SELECT id FROM asql.job WHERE id = ANY (ARRAY(SELECT id FROM first)) AND state::text <> 'd' FOR NO KEY UPDATE SKIP LOCKED
+), freed AS (
+    UPDATE asql.job SET state = 'w' WHERE id = ANY (ARRAY(TABLE locked)) AND state::text = 'p'
+)
+SELECT DISTINCT lane, id = ANY (ARRAY(TABLE locked)) FROM first
+
+-- name: lane_nudges
+DELETE FROM asql.job WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM asql.job WHERE state = 'n' AND key_hash IS NULL AND run_at <= clock_timestamp() FOR UPDATE SKIP LOCKED))
+RETURNING source::oid, payload::bigint
+
+-- name: any_nudge
+SELECT min(run_at) FROM asql.job WHERE state = 'n'
 
 -- name: pass_dead
 -- A key's next change no longer retries a dead job once a later one has gone to the same place.
@@ -116,7 +131,7 @@ UPDATE asql.job SET key_hash = NULL
 WHERE state = 'd' AND source = $1 AND key_hash IS NOT NULL AND lane = ANY ($2::bigint[])
 
 -- name: nudge
-WITH nudge AS (DELETE FROM asql.job WHERE state = 'n' RETURNING source, key_hash)
+WITH nudge AS (DELETE FROM asql.job WHERE state = 'n' AND key_hash IS NOT NULL RETURNING source, key_hash)
 UPDATE asql.job SET state = 'w', run_at = clock_timestamp()
 WHERE id = ANY (ARRAY(
     SELECT failed.id FROM (SELECT DISTINCT * FROM nudge) nudge, LATERAL (
@@ -127,15 +142,20 @@ WHERE id = ANY (ARRAY(
 RETURNING id
 
 -- name: waiting_key
-SELECT id FROM asql.job
-WHERE source = $1 AND key_hash = $2 AND last_error IS NOT NULL AND state::text IN ('w', 'p') AND key = $3
-LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+-- The lock keeps the job from running before this transaction has committed. One that cannot be locked
+-- is running, or being cancelled.
+WITH waiting AS MATERIALIZED (
+    SELECT id FROM asql.job WHERE source = $1 AND key_hash = $2 AND act = '' AND state::text IN ('w', 'p') AND key = $3
+)
+SELECT (SELECT id FROM asql.job WHERE id = ANY (ARRAY(TABLE waiting)) AND state::text IN ('w', 'p')
+        LIMIT 1 FOR SHARE SKIP LOCKED)
+WHERE EXISTS (TABLE waiting)
 
 -- name: push_keyed
--- The update only locks the job, so that it does not run before this transaction has committed.
+-- Of two transactions that push a new key, the second waits for the first.
 INSERT INTO asql.job (id, source, act, state, run_at, created_at, tries, depth, lane, key_hash, key, fresh, payload)
 VALUES ($1, $2, '', 'w', $3, clock_timestamp(), 0, $4, $5, $6, $7, true, $8)
-ON CONFLICT (source, key_hash) WHERE fresh DO UPDATE SET tries = job.tries
+ON CONFLICT (source, key_hash) WHERE fresh DO NOTHING
 RETURNING id
 
 -- name: forget
@@ -143,7 +163,7 @@ WITH log AS (DELETE FROM asql.act_log WHERE source = $1 AND ($2 IS NULL OR cron 
 DELETE FROM asql.job WHERE state IN ('w', 'p', 'r', 'd', 'n') AND source = $1 AND ($2 IS NULL OR act = $2)
 
 -- name: cron
-SELECT owner, action::text FROM asql.cron WHERE name = $1
+SELECT asql.owner_of(deed), action::text FROM asql.cron WHERE name = $1
 
 -- name: any_work
 SELECT EXISTS (SELECT FROM asql.job WHERE state IN ('w', 'r', 'n')) OR EXISTS (SELECT FROM asql.cron)

@@ -2,14 +2,14 @@
 
 pub mod board;
 mod channel;
-mod dropped;
 mod held;
+mod lanes;
 mod push;
 mod table;
 
 pub use channel::{Channel, Origin, cron_action, cron_table};
-pub use dropped::forget_at_commit;
 pub use held::{hold, is_held, is_server_held, look_for_work, resume, say_if_held};
+pub use lanes::follow_nudges;
 pub use push::{FailedKeys, NewJob, Pusher, running_at_depth};
 pub use table::*;
 
@@ -20,9 +20,4 @@ const SQL: Statements = Statements(include_str!("jobs.sql"));
 pub fn init() {
     board::init();
     held::init();
-}
-
-pub fn on_transaction_event(event: crate::pg::xact::Event) {
-    dropped::on_transaction_event(event);
-    board::on_transaction_event(event);
 }

@@ -13,9 +13,10 @@ use crate::pg::prepared::Parameter;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
-use crate::pg::{Oid, xact};
+use crate::pg::{Oid, builtin, xact};
 
 const MOST_DEPTH: i64 = 100;
+const LANE_PAUSE: Timestamp = 100_000;
 
 /// That of the job that this backend is running, or 0.
 static DEPTH: Local<i64> = Local::new();
@@ -79,6 +80,16 @@ impl Pusher {
         );
     }
 
+    /// Has the lane looked at again a little later, when this transaction and others have ended.
+    pub(super) fn nudge_lane(&mut self, source: Oid, lane: i64) {
+        let (run_at, payload) = (Some(xact::wall_clock() + LANE_PAUSE), builtin::jsonb(&lane.to_string()));
+        self.insert(
+            NewJob { source, act: "", work: Some(Work::Delivery), run_at, lane: None, key: None, payload },
+            b'n',
+            None,
+        );
+    }
+
     fn insert(&mut self, job: NewJob, state: u8, error: Option<&str>) -> i64 {
         let (id, now) = (next_number(self.ids), xact::wall_clock());
         let (key, key_hash) = job.key.unzip();
@@ -100,7 +111,6 @@ impl Pusher {
     pub fn push_once(&mut self, job: NewJob) -> i64 {
         let Some((key, hash)) = job.key.filter(|_| job.depth() <= MOST_DEPTH) else { return self.push(job) };
         job.work.into_iter().for_each(|work| board::post_at_commit(work, 0));
-        let waiting = SQL.one("waiting_key", &[job.source.typed(), hash.typed(), key.typed()]);
         let run_at = (Type::TIMESTAMPTZ, job.run_at.unwrap_or_else(xact::wall_clock).into());
         let args = || {
             [
@@ -114,7 +124,18 @@ impl Pusher {
                 (Type::JSONB, job.payload),
             ]
         };
-        waiting.or_else(|| SQL.one("push_keyed", &args())).expect("the statement returns its job").int()
+        // A second try finds the job that the first ran into.
+        for _ in 0..2 {
+            let id = match SQL.run("waiting_key", &[job.source.typed(), hash.typed(), key.typed()]).pop() {
+                None => SQL.one("push_keyed", &args()),
+                Some(row) if row[0].is_null() => break,
+                Some(row) => Some(row[0]),
+            };
+            if let Some(id) = id {
+                return id.int();
+            }
+        }
+        self.push(job)
     }
 }
 

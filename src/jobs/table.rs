@@ -1,8 +1,8 @@
 //! A job's steps through the table.
 
-use super::SQL;
 use super::board::{self, Work};
 use super::channel::{Channel, Origin};
+use super::{SQL, lanes};
 use crate::actions::Occasion;
 use crate::pg::builtin::Timestamp;
 use crate::pg::prepared::Parameter;
@@ -59,7 +59,7 @@ impl Job {
     }
 }
 
-fn array(numbers: impl IntoIterator<Item = i64>) -> (Type, Value) {
+pub(super) fn array(numbers: impl IntoIterator<Item = i64>) -> (Type, Value) {
     format!("{{{}}}", numbers.into_iter().map(|number| number.to_string()).collect::<Vec<_>>().join(","))
         .as_str()
         .typed()
@@ -151,15 +151,8 @@ pub fn extend(job: &Job) {
     SQL.run("extend", &[job.id.typed()]);
 }
 
-/// Lets the next job of each lane go.
-fn unpark(channel: Option<&Channel>, source: Oid, lanes: impl Iterator<Item = i64> + Clone) {
-    if lanes.clone().next().is_some() && !SQL.run("unpark", &[source.typed(), array(lanes)]).is_empty() {
-        wake(channel, 0);
-    }
-}
-
 /// Without a channel it is not known which worker is concerned.
-fn wake(channel: Option<&Channel>, time: Timestamp) {
+pub(super) fn wake(channel: Option<&Channel>, time: Timestamp) {
     let concerned = |&work: &Work| channel.is_none_or(|channel| channel.action.as_ref().map(Work::of) == Some(work));
     [Work::Sql, Work::Delivery].into_iter().filter(concerned).for_each(|work| board::post_at_commit(work, time));
 }
@@ -168,7 +161,7 @@ fn wake(channel: Option<&Channel>, time: Timestamp) {
 pub fn finish(channel: &Channel, jobs: &[(&Job, &str)]) {
     let lanes = jobs.iter().filter_map(|(job, _)| job.lane);
     SQL.run("remove", &[array(jobs.iter().map(|(job, _)| job.id))]);
-    unpark(Some(channel), channel.source, lanes.clone());
+    lanes::free(Some(channel), channel.source, lanes.clone(), false);
     if channel.origin == Origin::Set {
         SQL.run("pass_dead", &[channel.source.typed(), array(lanes)]);
     }
@@ -227,6 +220,7 @@ pub fn fail(channel: Option<&Channel>, job: &Job, reason: &str, retry: Retry) {
 /// Makes a job that has been locked due now, with all its tries.
 pub fn retry(channel: Option<&Channel>, job: &Job) {
     reschedule(channel, job, "w", xact::wall_clock(), 0, None);
+    lanes::free_later(job);
 }
 
 fn reschedule(channel: Option<&Channel>, job: &Job, state: &str, run_at: Timestamp, tries: i64, error: Option<&str>) {
@@ -234,24 +228,20 @@ fn reschedule(channel: Option<&Channel>, job: &Job, state: &str, run_at: Timesta
         "reschedule",
         &[job.id.typed(), state.typed(), (Type::TIMESTAMPTZ, run_at.into()), tries.typed(), error.typed()],
     );
-    unpark(channel, job.source, job.lane.into_iter());
+    lanes::free(channel, job.source, job.lane.into_iter(), false);
     wake(channel, run_at);
 }
 
 /// The job must have been locked.
-pub fn cancel(channel: Option<&Channel>, job: &Job) {
+pub fn cancel(job: &Job) {
     SQL.run("remove", &[array([job.id])]);
-    unpark(channel, job.source, job.lane.into_iter());
-}
-
-/// Makes the failed jobs of the keys that have changed due now.
-pub fn follow_nudges() {
-    if !SQL.run("nudge", &[]).is_empty() {
-        board::post_at_commit(Work::Sql, 0);
-    }
+    lanes::free_later(job);
 }
 
 /// Removes the jobs and the log of a source, or of one cron.
 pub fn forget(source: Oid, cron: Option<&str>) {
+    let is_its =
+        |&id: &i64| channel_of(id).is_some_and(|(own, act)| own == source && cron.is_none_or(|cron| cron == act));
+    board::running_jobs().into_iter().filter(is_its).for_each(board::interrupt);
     SQL.run("forget", &[source.typed(), cron.typed()]);
 }

@@ -310,8 +310,13 @@ pub fn amend<T>(work: impl FnOnce() -> T, change: impl FnOnce(Error) -> Error) -
 
 /// Runs `work` in a subtransaction. An error about the data is rolled back and returned.
 pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
+    subtransaction(work).map_err(|error| if error.is_about_data() { error } else { error.raise() })
+}
+
+/// Any error undoes the work, and is returned.
+pub fn subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
     // SAFETY: the subtransaction is ended on both paths, and the caller's state put back.
-    let outcome = unsafe {
+    unsafe {
         let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         pg_sys::CurrentMemoryContext = memory;
@@ -322,8 +327,7 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
         }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
         outcome
-    };
-    outcome.map_err(|error| if error.is_about_data() { error } else { error.raise() })
+    }
 }
 
 /// For after a commit, when an error would bring the server down. It is logged, and false returned.

@@ -21,6 +21,7 @@ pub mod inval;
 mod list;
 pub mod local;
 pub mod lock;
+pub mod log;
 pub mod memory;
 pub mod parse;
 pub mod plan;

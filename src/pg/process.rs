@@ -73,6 +73,11 @@ pub fn is_alive(process: i32) -> bool {
     !unsafe { pg_sys::BackendPidGetProc(process) }.is_null()
 }
 
+pub fn cancel(process: i32) {
+    // SAFETY: takes plain integers.
+    unsafe { libc::kill(process, libc::SIGINT) };
+}
+
 pub fn most_workers() -> usize {
     // SAFETY: reads a setting.
     unsafe { pg_sys::max_worker_processes as usize }
@@ -232,6 +237,7 @@ pub enum Dropped {
     Rows(Oid),
     Database(Oid),
     ForeignTable(Oid),
+    View(Oid),
 }
 
 pub fn on_drop(handler: fn(Dropped)) {
@@ -252,11 +258,16 @@ pub fn on_drop(handler: fn(Dropped)) {
         if matches!(access, pg_sys::ObjectAccessType::OAT_DROP | pg_sys::ObjectAccessType::OAT_TRUNCATE) {
             super::error::guard(|| {
                 // SAFETY: takes a plain integer.
-                let is_foreign = || unsafe { pg_sys::get_rel_relkind(object) } as u8 == pg_sys::RELKIND_FOREIGN_TABLE;
+                let is = |kind: u8| {
+                    class == pg_sys::RelationRelationId
+                        && part == 0
+                        && unsafe { pg_sys::get_rel_relkind(object) } as u8 == kind
+                };
                 let dropped = match class {
                     _ if access == pg_sys::ObjectAccessType::OAT_TRUNCATE => Dropped::Rows(object),
                     pg_sys::DatabaseRelationId => Dropped::Database(object),
-                    pg_sys::RelationRelationId if part == 0 && is_foreign() => Dropped::ForeignTable(object),
+                    _ if is(pg_sys::RELKIND_FOREIGN_TABLE) => Dropped::ForeignTable(object),
+                    _ if is(pg_sys::RELKIND_VIEW) => Dropped::View(object),
                     _ => return,
                 };
                 HANDLER.get().expect("it is set before the hook")(dropped);

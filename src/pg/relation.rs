@@ -226,6 +226,12 @@ impl Relation {
             && unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0, pg_sys::ForkNumber::MAIN_FORKNUM) == 0 }
     }
 
+    /// Whether this transaction has truncated or rewritten it.
+    pub fn has_new_storage(&self) -> bool {
+        // SAFETY: the relation is open.
+        unsafe { (*self.0).rd_firstRelfilenodeSubid != 0 }
+    }
+
     /// The planner's guess.
     pub fn estimated_rows(&self) -> f64 {
         let (mut pages, mut rows, mut visible) = (0, 0.0, 0.0);

@@ -128,9 +128,9 @@ pub fn create_mailer(text: &str, statement: &CreateMailer) {
     let settings = serde_json::to_string(&Mailer { from, from_name: statement.from_name.as_ref().map(line), smtp })
         .expect("a mailer is JSON");
     let name = &statement.name;
-    if let Some(owner) =
+    if let Some(deed) =
         amend(|| claim_name(Object::Mailer, &name.text, statement.if_exists), |error| error.at(text, name.offset))
     {
-        SQL.run("save_mailer", &[name.text.as_str(), &owner, &settings, text].map(Parameter::typed));
+        SQL.run("save_mailer", &[name.text.as_str(), &deed, &settings, text].map(Parameter::typed));
     }
 }

@@ -1,12 +1,15 @@
--- name: owner
-SELECT owner FROM asql.secret WHERE $1 = 'secret' AND name = $2
-UNION ALL SELECT owner FROM asql.mailer WHERE $1 = 'mailer' AND name = $2
-UNION ALL SELECT owner FROM asql.cron WHERE $1 = 'cron' AND name = $2
+-- name: deed
+SELECT deed FROM asql.secret WHERE $1 = 'secret' AND name = $2
+UNION ALL SELECT deed FROM asql.mailer WHERE $1 = 'mailer' AND name = $2
+UNION ALL SELECT deed FROM asql.cron WHERE $1 = 'cron' AND name = $2
 
 -- name: remove
-WITH secret AS (DELETE FROM asql.secret WHERE $1 = 'secret' AND name = $2),
-     mailer AS (DELETE FROM asql.mailer WHERE $1 = 'mailer' AND name = $2)
-DELETE FROM asql.cron WHERE $1 = 'cron' AND name = $2
+WITH secret AS (DELETE FROM asql.secret WHERE deed = $1),
+     mailer AS (DELETE FROM asql.mailer WHERE deed = $1)
+DELETE FROM asql.cron WHERE deed = $1
+
+-- name: cron_of
+SELECT name FROM asql.cron WHERE deed = $1
 
 -- name: any_secret
 SELECT name FROM asql.secret LIMIT 1
@@ -15,7 +18,7 @@ SELECT name FROM asql.secret LIMIT 1
 SELECT sealed FROM asql.secret WHERE name = $1
 
 -- name: save_secret
-INSERT INTO asql.secret (name, owner, sealed) VALUES ($1, $2, $3)
+INSERT INTO asql.secret (name, deed, sealed) VALUES ($1, $2, $3)
 ON CONFLICT (name) DO UPDATE SET sealed = excluded.sealed, updated_at = now()
 
 -- name: mailer

@@ -57,9 +57,9 @@ pub fn create_secret(name: &str, value: &str, if_exists: IfExists) {
             .with_hint("Keep it within 64 kB.")
             .raise();
     }
-    let Some(owner) = claim_name(Object::Secret, name, if_exists) else { return };
+    let Some(deed) = claim_name(Object::Secret, name, if_exists) else { return };
     let sealed = key(true).or_raise().seal(name, value.as_bytes());
-    SQL.run("save_secret", &[name.typed(), owner.as_str().typed(), (Type::BYTEA, Value::bytea(&sealed))]);
+    SQL.run("save_secret", &[name.typed(), deed.as_str().typed(), (Type::BYTEA, Value::bytea(&sealed))]);
 }
 
 pub fn check_use(name: &str, user: Oid) -> Result<(), Error> {

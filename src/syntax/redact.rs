@@ -36,6 +36,12 @@ pub fn secret_spans(text: &[u8], found: &[Found], lexing: Lexing) -> Vec<Range<u
     spans
 }
 
+/// Whether one of the statement's parameters may be a secret.
+pub fn takes_secret_parameter(text: &[u8], lexing: Lexing) -> bool {
+    let first = Vec::from_iter(Lexer::new(text, lexing).take(4));
+    after_create(&first, "secret").is_some() || first.iter().any(|token| token.is_word("create_secret"))
+}
+
 /// `error`, or one that says less if it might repeat part of a secret among `tokens`.
 pub(super) fn conceal(error: SyntaxError, tokens: &[Token]) -> SyntaxError {
     // Messages put whatever they repeat between double quotes.

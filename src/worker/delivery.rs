@@ -10,8 +10,8 @@ use crate::crons;
 use crate::deliver::{Courier, Outcome, PER_DESTINATION, Parcel};
 use crate::jobs::board::Work;
 use crate::jobs::{self, Channel, Job, Retry};
-use crate::pg::error::{Code, Error, OrRaise, attempt};
-use crate::pg::{HashMap, Oid, process, xact};
+use crate::pg::error::{Code, Error, OrRaise, subtransaction};
+use crate::pg::{HashMap, Oid, process, settings, xact};
 
 /// How many of a channel's jobs the courier has at once: enough to keep it busy between two commits.
 const WEBHOOKS_AHEAD: usize = 8 * PER_DESTINATION;
@@ -26,6 +26,8 @@ struct Underway {
 struct Deliverer {
     shift: Shift,
     underway: HashMap<(Oid, String), Underway>,
+    /// By job, until they are recorded.
+    outcomes: HashMap<i64, Outcome>,
 }
 
 pub fn main(database: Oid) {
@@ -36,15 +38,17 @@ pub fn main(database: Oid) {
             Error::new(Code::ERRCODE_INSUFFICIENT_RESOURCES, format!("asql cannot start its courier: {error}"))
         })
         .or_raise();
-    let mut deliverer = Deliverer { shift, underway: HashMap::default() };
+    let mut deliverer = Deliverer { shift, underway: HashMap::default(), outcomes: HashMap::default() };
     deliverer.shift.sitting.take_over();
     transaction(|| is_installed().then(recover));
-    let mut outcomes = Vec::new();
     loop {
         deliverer.shift.sitting.take_over();
         let is_leaving = deliverer.shift.has_had_its_turn();
         let parcels = transaction(|| {
-            deliverer.record(std::mem::take(&mut outcomes));
+            if settings::get(c"synchronous_commit") == "off" {
+                process::set_default(c"synchronous_commit", c"local");
+            }
+            deliverer.record();
             if !is_leaving && may_run_jobs() { deliverer.start_due() } else { Vec::new() }
         });
         parcels.into_iter().for_each(|(id, parcel)| courier.send(id, parcel));
@@ -54,8 +58,9 @@ pub fn main(database: Oid) {
         }
         deliverer.shift.breathe();
         let has_news = || {
-            outcomes = courier.finished();
-            !outcomes.is_empty()
+            let known = deliverer.outcomes.len();
+            deliverer.outcomes.extend(courier.finished());
+            deliverer.outcomes.len() > known
         };
         if !deliverer.shift.rest(!deliverer.underway.is_empty(), has_news) {
             break;
@@ -72,33 +77,22 @@ fn recover() {
 }
 
 impl Deliverer {
-    fn record(&mut self, outcomes: Vec<(i64, Outcome)>) {
-        let outcomes: HashMap<i64, Outcome> = outcomes.into_iter().collect();
+    /// Outcomes whose rows someone has locked are kept for a later round.
+    fn record(&mut self) {
         for Underway { channel, jobs: ids } in self.underway.values_mut() {
-            let ended: Vec<i64> = ids.extract_if(.., |id| outcomes.contains_key(id)).collect();
-            if ended.is_empty() || !is_installed() {
-                continue;
+            let ended: Vec<i64> = ids.iter().copied().filter(|id| self.outcomes.contains_key(id)).collect();
+            let record = || settings::with(c"lock_timeout", "10ms", || record(channel, &ended, &self.outcomes));
+            match (!ended.is_empty() && is_installed()).then(|| subtransaction(record)) {
+                Some(Err(error)) if error.is(Code::ERRCODE_LOCK_NOT_AVAILABLE) => self.shift.look_again_soon(),
+                Some(Err(error)) => error.raise(),
+                _ => ids.retain(|id| self.outcomes.remove(id).is_none()),
             }
-            let (ended, mut delivered) = (jobs::lock(&ended), Vec::new());
-            for job in &ended {
-                match &outcomes[&job.id] {
-                    Outcome::Delivered(result) => delivered.push((job, &**result)),
-                    Outcome::Failed { reason, retry_after } => jobs::fail(
-                        Some(channel),
-                        job,
-                        reason,
-                        retry_after.map_or(Retry::AfterBackOff, Retry::NotBefore),
-                    ),
-                }
-            }
-            jobs::finish(channel, &delivered);
-            jobs::prune_log(channel);
         }
         self.underway.retain(|_, underway| !underway.jobs.is_empty());
     }
 
     fn start_due(&mut self) -> Vec<(i64, Parcel)> {
-        jobs::follow_nudges();
+        jobs::follow_nudges().into_iter().for_each(|time| self.shift.post(time));
         match crons::tick() {
             Some(time) if time <= xact::wall_clock() => self.shift.look_again_soon(),
             next => next.into_iter().for_each(|time| self.shift.post(time)),
@@ -123,10 +117,24 @@ impl Deliverer {
     }
 }
 
+fn record(channel: &Channel, ids: &[i64], outcomes: &HashMap<i64, Outcome>) {
+    let (ended, mut delivered) = (jobs::lock(ids), Vec::new());
+    for job in &ended {
+        match &outcomes[&job.id] {
+            Outcome::Delivered(result) => delivered.push((job, &**result)),
+            Outcome::Failed { reason, retry_after } => {
+                jobs::fail(Some(channel), job, reason, retry_after.map_or(Retry::AfterBackOff, Retry::NotBefore))
+            }
+        }
+    }
+    jobs::finish(channel, &delivered);
+    jobs::prune_log(channel);
+}
+
 /// Fails the jobs that cannot be sent.
 fn pack(channel: &Channel, started: &[Job]) -> Vec<(i64, Parcel)> {
     let Some(action) = channel.action.as_ref().filter(|_| !started.is_empty()) else { return Vec::new() };
-    let dispatch = attempt(|| Dispatch::new(action, channel.scope.clone(), channel.owner).or_raise());
+    let dispatch = subtransaction(|| Dispatch::new(action, channel.scope.clone(), channel.owner).or_raise());
     let parcel = |job: &Job| {
         let (reason, retry) = match dispatch.as_ref().map(|dispatch| dispatch.parcel(&job.occasion(channel))) {
             Ok(Ok(parcel)) => return Some((job.id, parcel)),

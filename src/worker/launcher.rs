@@ -8,10 +8,6 @@ use crate::pg::{HashMap, Oid, xact};
 use crate::resident;
 use std::time::Duration;
 
-/// Of `max_worker_processes`: this launcher, that of logical replication, and one for a parallel query.
-const LEFT_TO_OTHERS: usize = 3;
-/// Places that SQL jobs cannot take, so that slow ones delay no webhook, mail or Thing.
-const KEPT_FROM_SQL: usize = 2;
 const MOST_UPKEEP: usize = 2;
 /// How soon a worker makes way for `DROP DATABASE` and the like.
 const WATCH: Duration = Duration::from_millis(50);
@@ -109,11 +105,11 @@ impl Launcher {
         if self.count(|other| other == task) > seated || process::is_wanted_empty(database) {
             return true;
         }
-        let pool = process::most_workers().saturating_sub(LEFT_TO_OTHERS).clamp(2, board::MOST_SEATS);
+        let pool = board::places();
         let (name, function, most) = match work {
             Work::Upkeep => ("asql worker", "asql_upkeep_main", MOST_UPKEEP),
             Work::Delivery => ("asql delivery worker", "asql_delivery_main", pool),
-            Work::Sql => ("asql SQL worker", "asql_sql_main", pool.saturating_sub(KEPT_FROM_SQL).max(1)),
+            Work::Sql => ("asql SQL worker", "asql_sql_main", board::places_for_sql()),
         };
         if self.running.len() >= pool || self.count(|(_, other)| other == work) >= most {
             return false;

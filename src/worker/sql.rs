@@ -8,9 +8,10 @@ use crate::jobs::board::{self, Work};
 use crate::jobs::{self, Channel, Job, Retry};
 use crate::pg::builtin::Timestamp;
 use crate::pg::error::{Code, Error, OrRaise};
+use crate::pg::lock::{self, Mode};
 use crate::pg::memory::Memory;
 use crate::pg::value::stable_hash;
-use crate::pg::{Oid, process, session, xact};
+use crate::pg::{Oid, acl, process, session, xact};
 
 const BATCH: usize = 256;
 /// After this long a batch is cut short, for the other channels, and to notice a pause or a hold.
@@ -71,23 +72,38 @@ impl Runner {
                     .into_iter()
                     .for_each(|id| record_failure(id, "its worker was stopped", Retry::Soon));
             }
-            if may_run_jobs() { self.shift.due_channels() } else { Vec::new() }
+            let due = if may_run_jobs() { self.shift.due_channels() } else { Vec::new() };
+            due.into_iter()
+                .map(|channel| {
+                    let is_superuser = acl::has_rights_of(channel.owner, None);
+                    (channel, is_superuser)
+                })
+                .collect::<Vec<_>>()
         });
         let mut ran_any = false;
-        for channel in &channels {
+        for &(ref channel, is_superuser) in &channels {
             let hash = stable_hash(format!("{} {}", channel.source.to_u32(), channel.act).as_bytes());
-            if self.shift.sitting.enter(hash, channel.concurrency) {
+            // One role's endless jobs must leave a place for the others.
+            let share = (board::places_for_sql() - usize::from(!is_superuser)).max(1);
+            if self.shift.sitting.enter((hash, channel.concurrency), (channel.owner, share)) {
                 ran_any |= self.batch(channel, channels.len() > 1);
                 self.shift.sitting.put_down();
+            } else if !is_superuser {
+                self.shift.look_again_soon();
             }
         }
         ran_any
     }
 
-    fn batch(&mut self, channel: &Channel, others_wait: bool) -> bool {
-        let Some(Action::Do { statements, profile }) = &channel.action else { return false };
-        let ids =
-            transaction(|| if may_run_jobs() { jobs::due(channel.source, &channel.act, BATCH) } else { Vec::new() });
+    fn batch(&mut self, earlier: &Channel, others_wait: bool) -> bool {
+        // It may have been paused or replaced while the channel before it ran.
+        let found = transaction(|| {
+            let channel = (may_run_jobs() && lock::try_lock(earlier.source, Mode::AccessShare))
+                .then(|| Channel::find(earlier.source, &earlier.act))??;
+            (channel.work() == Some(Work::Sql)).then(|| (jobs::due(channel.source, &channel.act, BATCH), channel))
+        });
+        let Some((ids, channel)) = &found else { return true };
+        let Some(Action::Do { statements, profile }) = &channel.action else { return true };
         let action = process::transaction(|| {
             SqlAction::new(
                 statements,
@@ -102,7 +118,7 @@ impl Runner {
         if others_wait || ids.len() > 1 && channel.concurrency > 1 {
             self.shift.post(began + PATIENCE);
         }
-        for id in ids.into_iter().take_while(|_| xact::wall_clock() < began + SLICE) {
+        for &id in ids.iter().take_while(|_| xact::wall_clock() < began + SLICE) {
             if !self.shift.sitting.take(id, self.deaths.unwrap_or_default()) {
                 continue;
             }

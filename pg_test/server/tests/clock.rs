@@ -1,4 +1,5 @@
-//! Queries that use the clock. `asql.test_clock` moves it, so nothing here waits.
+//! Queries that use the clock. `asql.test_clock` moves it, so nothing here waits. The dates lie ahead, so that
+//! the worker, which has the real clock, refreshes nothing.
 
 use crate::harness::{Conn, Db, Thing};
 
@@ -10,10 +11,10 @@ fn set_clock(conn: &Conn, time: &str) {
 fn events() -> Db {
     let db = Db::with(
         "CREATE TABLE events (kind text DEFAULT 'sale', at timestamptz);
-         INSERT INTO events (at) SELECT '2024-03-01 12:00+00'::timestamptz + day * interval '1 day'
+         INSERT INTO events (at) SELECT '2124-03-01 12:00+00'::timestamptz + day * interval '1 day'
          FROM unnest('{0,1,1,2,2,2,2}'::int[]) day",
     );
-    set_clock(&db, "2024-03-01 13:00+00");
+    set_clock(&db, "2124-03-01 13:00+00");
     db
 }
 
@@ -35,9 +36,9 @@ fn a_query_about_today_goes_stale_when_the_day_turns() {
         let thing = counting(&db, "", &format!("at::date = {today}"));
         assert!(db.take_notices().contains("day"));
         assert!(db.status(&thing, "waiting_for").contains("day"));
-        set_clock(&db, "2024-03-01 23:59:59+00");
+        set_clock(&db, "2124-03-01 23:59:59+00");
         assert_eq!(reading(&db, &thing), "active 1");
-        set_clock(&db, "2024-03-02 00:00+00");
+        set_clock(&db, "2124-03-02 00:00+00");
         assert_eq!(reading(&db, &thing), "stale 2");
         db.run("REFRESH THING t");
         assert_eq!(reading(&db, &thing), "active 2");
@@ -48,9 +49,9 @@ fn a_query_about_today_goes_stale_when_the_day_turns() {
 fn the_day_turns_in_the_things_zone() {
     let db = events();
     let thing = counting(&db, "TIME ZONE 'Asia/Tokyo'", "at::date = current_date");
-    set_clock(&db, "2024-03-01 14:59+00");
+    set_clock(&db, "2124-03-01 14:59+00");
     assert_eq!(reading(&db, &thing), "active 1");
-    set_clock(&db, "2024-03-01 15:00+00");
+    set_clock(&db, "2124-03-01 15:00+00");
     assert_eq!(reading(&db, &thing), "stale 2");
 }
 
@@ -58,12 +59,12 @@ fn the_day_turns_in_the_things_zone() {
 fn writes_are_followed_within_a_day_and_not_lost_after_it() {
     let db = events();
     let thing = counting(&db, "", "at::date = current_date");
-    db.run("INSERT INTO events (at) VALUES ('2024-03-01 01:00+00'), ('2024-03-02 01:00+00')");
+    db.run("INSERT INTO events (at) VALUES ('2124-03-01 01:00+00'), ('2124-03-02 01:00+00')");
     assert_eq!(reading(&db, &thing), "active 2");
     assert_eq!(db.counter(&thing, "full_recomputes"), 0);
 
-    set_clock(&db, "2024-03-02 08:00+00");
-    db.run("BEGIN; INSERT INTO events (at) VALUES ('2024-03-02 02:00+00')");
+    set_clock(&db, "2124-03-02 08:00+00");
+    db.run("BEGIN; INSERT INTO events (at) VALUES ('2124-03-02 02:00+00')");
     assert_eq!(db.row("SELECT n FROM t"), "4");
     db.run("COMMIT");
     assert_eq!(db.row("SELECT n FROM t"), "4");
@@ -76,10 +77,10 @@ fn any_other_use_of_the_clock_lasts_a_minute() {
     let db = events();
     let thing = counting(&db, "", "at < now()");
     assert!(db.take_notices().contains("minute"));
-    set_clock(&db, "2024-03-01 13:00:30+00");
-    db.run("INSERT INTO events (at) VALUES ('2024-03-01 13:00:10+00')");
+    set_clock(&db, "2124-03-01 13:00:30+00");
+    db.run("INSERT INTO events (at) VALUES ('2124-03-01 13:00:10+00')");
     assert_eq!(reading(&db, &thing), "active 1", "the query's clock stands still");
-    set_clock(&db, "2024-03-01 13:01:01+00");
+    set_clock(&db, "2124-03-01 13:01:01+00");
     assert_eq!(reading(&db, &thing), "stale 2");
 }
 
@@ -87,9 +88,9 @@ fn any_other_use_of_the_clock_lasts_a_minute() {
 fn every_says_how_long_it_lasts() {
     let db = events();
     let thing = counting(&db, "EVERY '36 hours'", "at < current_timestamp");
-    set_clock(&db, "2024-03-03 00:59+00");
+    set_clock(&db, "2124-03-03 00:59+00");
     assert_eq!(reading(&db, &thing), "active 1");
-    set_clock(&db, "2024-03-03 01:01+00");
+    set_clock(&db, "2124-03-03 01:01+00");
     assert_eq!(reading(&db, &thing), "stale 3");
 }
 
@@ -99,7 +100,7 @@ fn the_clock_is_found_inside_a_view() {
     db.run("CREATE VIEW today AS SELECT current_date AS day");
     let thing = counting(&db, "", "at::date IN (SELECT day FROM today)");
     assert_eq!(reading(&db, &thing), "active 1");
-    set_clock(&db, "2024-03-03 00:00+00");
+    set_clock(&db, "2124-03-03 00:00+00");
     assert_eq!(reading(&db, &thing), "stale 4");
 }
 
@@ -110,7 +111,7 @@ fn a_cached_plan_and_a_dependent_thing_notice_the_new_day() {
     db.thing("doubled", "KEY kind", "SELECT kind, sum(2 * n) AS n FROM t GROUP BY kind");
     db.run("PREPARE both_counts AS SELECT t.n, d.n FROM t JOIN doubled d USING (kind)");
     assert_eq!(db.row("EXECUTE both_counts"), "1|2");
-    set_clock(&db, "2024-03-02 00:00+00");
+    set_clock(&db, "2124-03-02 00:00+00");
     assert_eq!(db.row("EXECUTE both_counts"), "2|4");
 }
 
@@ -118,7 +119,7 @@ fn a_cached_plan_and_a_dependent_thing_notice_the_new_day() {
 fn reading_an_into_table_refreshes_it_first() {
     let db = events();
     let thing = counting(&db, "INTO kept", "at::date = current_date");
-    set_clock(&db, "2024-03-02 00:00+00");
+    set_clock(&db, "2124-03-02 00:00+00");
     assert_eq!(db.row("SELECT n FROM kept"), "2");
     assert_eq!(reading(&db, &thing), "active 2");
 }
@@ -126,8 +127,8 @@ fn reading_an_into_table_refreshes_it_first() {
 #[test]
 fn a_thing_without_a_clock_never_goes_stale() {
     let db = events();
-    let thing = counting(&db, "", "at < '2024-03-03'");
-    set_clock(&db, "2030-01-01 00:00+00");
+    let thing = counting(&db, "", "at < '2124-03-03'");
+    set_clock(&db, "2130-01-01 00:00+00");
     assert_eq!(reading(&db, &thing), "active 3");
 }
 
@@ -135,7 +136,7 @@ fn a_thing_without_a_clock_never_goes_stale() {
 fn without_the_test_clock_the_real_one_counts() {
     let db = events();
     set_clock(&db, "");
-    counting(&db, "", "at::date < CURDATE()");
+    counting(&db, "", "at::date > CURDATE()");
     assert_eq!(db.row("SELECT n FROM t"), "7");
 }
 
@@ -145,14 +146,14 @@ fn a_reader_in_a_block_blocks_no_writer_and_refreshes_at_its_commit() {
     let thing = counting(&db, "INTO kept", "at::date = current_date");
     let writer = db.connect();
     for conn in [&*db, &writer] {
-        set_clock(conn, "2024-03-02 00:00+00");
+        set_clock(conn, "2124-03-02 00:00+00");
     }
     db.run("BEGIN");
     db.take_notices();
     assert_eq!(db.row("SELECT n FROM kept"), "1");
     let notices = db.take_notices();
     assert!(notices.contains("WARNING"), "{notices}");
-    writer.run("SET lock_timeout = '5s'; INSERT INTO events (at) VALUES ('2024-03-02 01:00+00')");
+    writer.run("SET lock_timeout = '5s'; INSERT INTO events (at) VALUES ('2124-03-02 01:00+00')");
     db.assert_stale(&thing);
     db.run("COMMIT");
     assert_eq!(reading(&db, &thing), "active 3");
@@ -163,8 +164,8 @@ fn a_reader_in_a_block_blocks_no_writer_and_refreshes_at_its_commit() {
 fn a_block_that_has_written_a_source_refreshes_the_into_table_first() {
     let db = events();
     let thing = counting(&db, "INTO kept", "at::date = current_date");
-    set_clock(&db, "2024-03-02 00:00+00");
-    db.run("BEGIN; INSERT INTO events (at) VALUES ('2024-03-02 01:00+00')");
+    set_clock(&db, "2124-03-02 00:00+00");
+    db.run("BEGIN; INSERT INTO events (at) VALUES ('2124-03-02 01:00+00')");
     assert_eq!(db.row("SELECT n FROM kept"), "3");
     db.run("COMMIT");
     assert_eq!(reading(&db, &thing), "active 3");

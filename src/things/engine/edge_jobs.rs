@@ -40,18 +40,14 @@ impl<'a> EdgeJobs<'a> {
         self.pusher.get_or_insert_with(|| self.home.run(Pusher::open))
     }
 
-    /// A key without a row has every bit off.
-    pub fn turn(&mut self, key: Value, before: Option<&[Value]>, after: Option<&[Value]>) {
+    /// A bit turns if it differs from each of the rows `before`. A key without a row has every bit off.
+    pub fn turn(&mut self, key: Value, before: &[Option<&[Value]>], after: Option<&[Value]>) {
         let is_on = |row: Option<&[Value]>, edge: &Edge| {
             row.and_then(|row| row.get(edge.column)?.present()).is_some_and(Value::is_true)
         };
-        for edge in self
-            .thing
-            .options
-            .edges
-            .iter()
-            .filter(|edge| is_on(before, edge) != edge.rise && is_on(after, edge) == edge.rise)
-        {
+        let turns =
+            |edge: &&Edge| is_on(after, edge) == edge.rise && before.iter().all(|&row| is_on(row, edge) != edge.rise);
+        for edge in self.thing.options.edges.iter().filter(turns) {
             self.push(edge, key, after);
         }
     }

@@ -8,6 +8,7 @@ use crate::pg::error::{Code, Error};
 use crate::pg::local::Local;
 use crate::pg::lock::{self, Mode};
 use crate::pg::memory::Memory;
+use crate::pg::relation::Relation;
 use crate::pg::snapshot::Pinned;
 use crate::pg::value::{Value, put_row, take_row};
 use crate::pg::{HashMap, Oid, acl};
@@ -56,7 +57,7 @@ pub(super) fn forget() {
 pub fn act_on_existing(links: Links) {
     let thing = load(links.view).expect("it was just made").usable(links.view);
     let mut jobs = EdgeJobs::new(&thing, links.thing);
-    rows_of(&thing, None, Pinned::latest(), &mut |row| jobs.turn(row[0], None, Some(row)));
+    rows_of(&thing, None, Pinned::latest(), &mut |row| jobs.turn(row[0], &[None], Some(row)));
 }
 
 fn rows_of(thing: &Thing, keys: Option<&KeySet>, snapshot: Pinned, each: &mut dyn FnMut(&[Value])) {
@@ -68,47 +69,82 @@ fn rows_of(thing: &Thing, keys: Option<&KeySet>, snapshot: Pinned, each: &mut dy
     });
 }
 
-/// The rows before the transaction against those now.
-pub(super) fn compare(thing: &Thing, only: Option<&KeySet>, is_rebuild: bool, jobs: &mut EdgeJobs) {
-    let (mut keys, mut before, home) = (KeySet::new(*thing.shape.key()), Vec::<Option<Row>>::new(), Memory::current());
-    // Only bits are looked at later, and those are not pointers.
-    let mut remember = |row: &[Value]| {
-        home.run(|| keys.insert(row[0]));
-        before.push(Some(row.into()));
-    };
-    if let Some(rows) = TRUNCATED.with(|all| all.remove(&thing.view)).filter(|_| holds_still(thing)) {
-        rows.iter().for_each(|row| remember(&take_row(row, &thing.shape.types).collect::<Row>()));
-    } else if is_rebuild {
-        rows_in_memory(thing, &mut remember);
-    } else {
-        rows_of(thing, only, Pinned::before_own_writes(), &mut remember);
-    }
-    rows_of(thing, only, Pinned::latest(), &mut |row| {
-        jobs.touch(row[0]);
-        jobs.turn(row[0], keys.position(row[0]).and_then(|at| before[at].take()).as_deref(), Some(row));
-    });
-    keys.keys()
-        .iter()
-        .zip(before)
-        .filter(|(_, row)| row.is_some())
-        .for_each(|(&key, row)| jobs.turn(key, row.as_deref(), None));
+/// A set's rows at some time. Only their bits are looked at later, and those are not pointers.
+struct Earlier {
+    keys: KeySet,
+    rows: Vec<Row>,
 }
 
-/// No snapshot shows a partition that has gone, but memory has its rows until the commit.
-fn rows_in_memory(thing: &Thing, each: &mut dyn FnMut(&[Value])) {
-    let is_complete =
-        thing.resident().zip(Resident::open(thing.view, thing.fingerprint)).is_some_and(|(delta, resident)| {
+impl Earlier {
+    fn gather<T>(thing: &Thing, source: impl FnOnce(&mut dyn FnMut(&[Value])) -> T) -> (Self, T) {
+        let (mut earlier, home) = (Self { keys: KeySet::new(*thing.shape.key()), rows: Vec::new() }, Memory::current());
+        let result = source(&mut |row| {
+            home.run(|| earlier.keys.insert(row[0]));
+            earlier.rows.push(row.into());
+        });
+        (earlier, result)
+    }
+
+    fn row(&self, key: Value) -> Option<&[Value]> {
+        self.keys.position(key).map(|at| &self.rows[at][..])
+    }
+
+    /// Memory has what was committed, whatever this transaction's DDL did.
+    fn in_memory(thing: &Thing) -> Option<Self> {
+        let (delta, resident) = thing.resident().zip(Resident::open(thing.view, thing.fingerprint))?;
+        let (earlier, is_complete) = Self::gather(thing, |each| {
             resident.scan(|image, entry| {
                 let mut group = delta.folder.empty_group(thing.shape.key().ty.value(image));
                 Resident::add_entry(&delta.folder, &mut group, Some(entry));
-                each(&Counting { thing, delta }.bits(group.keys[0], counts(&delta.folder, &group)));
+                each(&Counting { thing, delta, resident: None }.bits(group.keys[0], counts(&delta.folder, &group)));
             })
         });
-    if !is_complete {
-        let message =
-            format!("{} is not in memory, so it cannot tell which bits this transaction turns", title(thing.view));
-        Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-            .with_hint("Use DELETE and INSERT, or leave asql.act unset.")
-            .raise();
+        is_complete.then_some(earlier)
     }
+
+    /// What was committed, so that what DDL did makes edges too.
+    fn before_ddl(thing: &Thing) -> Self {
+        let truncated = TRUNCATED.with(|all| all.remove(&thing.view)).filter(|_| holds_still(thing));
+        let replay = |rows: Vec<Vec<u8>>| {
+            Self::gather(thing, |each| {
+                rows.iter().for_each(|row| each(&take_row(row, &thing.shape.types).collect::<Row>()))
+            })
+            .0
+        };
+        truncated
+            .map(replay)
+            .or_else(|| Self::in_memory(thing))
+            .unwrap_or_else(|| cannot_tell(thing).with_hint("Use DELETE and INSERT, or leave asql.act unset.").raise())
+    }
+}
+
+fn cannot_tell(thing: &Thing) -> Error {
+    let message =
+        format!("{} is not in memory, so it cannot tell which bits this transaction turns", title(thing.view));
+    Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+}
+
+/// The rows before the transaction against those now. Without `with_ddl`, only its writes make edges.
+pub(super) fn compare(thing: &Thing, only: Option<&KeySet>, with_ddl: bool, jobs: &mut EdgeJobs) {
+    let mut before = vec![if with_ddl {
+        Earlier::before_ddl(thing)
+    } else {
+        Earlier::gather(thing, |each| rows_of(thing, only, Pinned::before_own_writes(), each)).0
+    }];
+    // To a snapshot, every row of a table that was truncated or rewritten looks new.
+    if !with_ddl && thing.tables.iter().any(|&table| Relation::open(table, Mode::AccessShare).has_new_storage()) {
+        let Some(committed) = Earlier::in_memory(thing) else {
+            return cannot_tell(thing).with_detail("It truncated or rewrote a table, and sets off no actions.").warn();
+        };
+        before.push(committed);
+    }
+    let rows_before = |key| before.iter().map(|earlier| earlier.row(key)).collect::<Vec<_>>();
+    let mut remains = vec![false; before[0].rows.len()];
+    rows_of(thing, only, Pinned::latest(), &mut |row| {
+        before[0].keys.position(row[0]).into_iter().for_each(|at| remains[at] = true);
+        only.into_iter().for_each(|_| jobs.touch(row[0]));
+        jobs.turn(row[0], &rows_before(row[0]), Some(row));
+    });
+    let gone = before[0].keys.keys().iter().zip(remains).filter(|(_, remains)| !remains);
+    gone.for_each(|(&key, _)| jobs.turn(key, &rows_before(key), None));
 }

@@ -6,12 +6,13 @@
 use super::edge_jobs::EdgeJobs;
 use super::edge_rows::compare;
 use super::memory::groups_of;
-use super::pending::Changes;
+use super::pending::{self, Changes};
 use super::settle::{EXCLUSIVE, MOST_LOCKS, SHARED};
 use super::standing::upkeep;
 use super::survey::{Work, survey};
+use super::{CREATED, REPLACED};
 use crate::capture::{Folder, Gathered, Group};
-use crate::catalog::{Entry, registry};
+use crate::catalog::Entry;
 use crate::pg::equality::KeySet;
 use crate::pg::error::check_for_interrupts;
 use crate::pg::lock::{self, Mode, ValueLock};
@@ -20,7 +21,7 @@ use crate::pg::snapshot::Pinned;
 use crate::pg::value::Value;
 use crate::pg::{acl, process};
 use crate::resident::{Found, Resident};
-use crate::things::compile::{Delta, Engine, Loaded, Row, Thing};
+use crate::things::compile::{Delta, Engine, Loaded, Row, Thing, load};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
 use std::rc::Rc;
 
@@ -47,29 +48,44 @@ pub fn define_act_setting() {
 
 /// The set's shared lock is held.
 pub(super) fn act(entry: &Entry, loaded: &Loaded, changes: &[Rc<Changes>]) {
-    let Some(thing) =
-        loaded.thing.as_ref().ok().filter(|thing| !thing.options.edges.is_empty() && upkeep(entry, thing).is_ok())
-    else {
-        return;
-    };
-    let is_rebuild = changes.iter().any(|changes| changes.rebuild.is_some());
+    let Some(thing) = loaded.thing.as_ref().ok().filter(|thing| !thing.options.edges.is_empty()) else { return };
     let acts = match ACT.get() {
         Acting::On => true,
         Acting::Off if acl::owns(entry.links.thing) => false,
-        _ => !is_rebuild && !process::is_replicating(),
+        _ => !process::is_replicating() && changes.iter().any(|changes| !changes.causes.is_empty()),
     };
-    if !acts {
+    let causes = || changes.iter().filter_map(|changes| changes.rebuild.as_deref());
+    // What a new set finds counts as there from the start.
+    if !acts || causes().any(|cause| [CREATED, REPLACED].contains(&cause)) {
         return;
     }
     let mut jobs = EdgeJobs::new(thing, entry.links.thing);
     match (Pinned::latest().get().run(|| thing.run(|| survey(thing, changes, Value::NULL, None))), &thing.engine) {
-        (Work::Differences(differences), Engine::Delta(delta)) => Counting { thing, delta }.act(differences, &mut jobs),
-        // Its own transaction's earlier rows count as there from the start.
-        _ if registry().writer(thing.view).is_some_and(|writer| writer.is_this_transaction()) && !is_rebuild => {}
+        (Work::Differences(differences), Engine::Delta(delta)) => {
+            let resident = thing
+                .resident()
+                .filter(|_| upkeep(entry, thing).is_ok())
+                .and_then(|_| Resident::open(thing.view, thing.fingerprint));
+            Counting { thing, delta, resident }.act(differences, &mut jobs)
+        }
         (work, _) => {
             take_whole(thing);
-            compare(thing, if let Work::Keys(keys, _) = &work { Some(keys) } else { None }, is_rebuild, &mut jobs);
+            compare(
+                thing,
+                if let Work::Keys(keys, _) = &work { Some(keys) } else { None },
+                causes().next().is_some() && acts_on_rebuilds(),
+                &mut jobs,
+            );
         }
+    }
+}
+
+/// For a set that is about to be replaced, and whose writers are locked out: its changes go with it.
+pub fn act_now(entry: &Entry) {
+    let changes = pending::due(entry.links.view);
+    for loaded in load(entry.links.view).filter(|_| entry.is_set && !changes.is_empty()).into_iter() {
+        lock::lock(entry.links.view, SHARED);
+        act(entry, &loaded, &changes);
     }
 }
 
@@ -90,6 +106,7 @@ pub(super) fn counts<'a>(folder: &'a Folder, group: &'a Group) -> impl Iterator<
 pub(super) struct Counting<'a> {
     pub thing: &'a Thing,
     pub delta: &'a Delta,
+    pub resident: Option<Resident>,
 }
 
 impl Counting<'_> {
@@ -112,15 +129,11 @@ impl Counting<'_> {
         counts(&self.delta.folder, difference).any(|step| step != 0)
     }
 
-    fn resident(&self) -> Option<Resident> {
-        self.thing.resident().and_then(|_| Resident::open(self.thing.view, self.thing.fingerprint))
-    }
-
     /// Whether no count reaches or leaves zero, whatever every other holder of the shared lock does.
-    fn is_harmless(&self, resident: Option<Resident>, difference: &Group) -> bool {
+    fn is_harmless(&self, difference: &Group) -> bool {
         let (folder, margin) = (&*self.delta.folder, SMALL_STEP * process::backend_count() as i64);
         let mut committed = folder.empty_group(difference.keys[0]);
-        resident.is_some_and(|resident| matches!(resident.look_up(folder, &mut committed), Found::Group(_)))
+        self.resident.is_some_and(|resident| matches!(resident.look_up(folder, &mut committed), Found::Group(_)))
             && counts(folder, &committed)
                 .zip(counts(folder, difference))
                 .all(|(count, step)| step == 0 || step > 0 && count > 0 || step >= -SMALL_STEP && count > margin)
@@ -128,8 +141,7 @@ impl Counting<'_> {
 
     /// Leaves only the groups whose keys it has locked exclusively.
     fn lock_and_keep_turning(&self, groups: &mut Vec<Group>) {
-        let resident = self.resident();
-        let mut harmless: Vec<bool> = groups.iter().map(|group| self.is_harmless(resident, group)).collect();
+        let mut harmless: Vec<bool> = groups.iter().map(|group| self.is_harmless(group)).collect();
         loop {
             let lock = |(group, &harmless): (&Group, &bool)| {
                 let value = self.thing.shape.key().hash(group.keys[0]) as u32;
@@ -145,7 +157,7 @@ impl Counting<'_> {
             locks.sort_by_key(|lock| (lock.value, std::cmp::Reverse(lock.mode)));
             locks.dedup_by_key(|lock| lock.value);
             locks.iter().for_each(ValueLock::acquire);
-            if groups.iter().zip(&harmless).all(|(group, &harmless)| !harmless || self.is_harmless(resident, group)) {
+            if groups.iter().zip(&harmless).all(|(group, &harmless)| !harmless || self.is_harmless(group)) {
                 break;
             }
             locks.iter().for_each(ValueLock::release);
@@ -159,7 +171,7 @@ impl Counting<'_> {
         if differences.is_empty() {
             return;
         }
-        let (folder, resident, mut memory) = (&*self.delta.folder, self.resident(), Memory::scratch());
+        let (folder, resident, mut memory) = (&*self.delta.folder, self.resident, Memory::scratch());
         let (mut keys, mut unknown) = (KeySet::new(*self.thing.shape.key()), Vec::new());
         for difference in differences {
             let mut after = difference.clone();
@@ -184,10 +196,11 @@ impl Counting<'_> {
     fn report(&self, difference: &Group, after: &Group, rows: i64, jobs: &mut EdgeJobs) {
         check_for_interrupts();
         let (folder, key) = (&*self.delta.folder, after.keys[0]);
-        let before = || counts(folder, after).zip(counts(folder, difference)).map(|(count, step)| count - step);
+        let before =
+            || counts(folder, after).zip(counts(folder, difference)).map(|(count, step)| (count - step).max(0));
         if before().zip(counts(folder, after)).any(|(before, after)| (before == 0) != (after == 0)) {
             let now = (rows > 0).then(|| self.delta.values(after, rows, Value::NULL));
-            jobs.turn(key, Some(&self.bits(key, before())), now.as_deref());
+            jobs.turn(key, &[Some(&self.bits(key, before()))], now.as_deref());
         }
     }
 

@@ -14,7 +14,7 @@ use crate::pg::value::Column;
 use crate::pg::{Oid, role, spi};
 use crate::syntax::{CreateThing, IfExists, Name, quote_ident};
 use crate::things::compile::Tick;
-use crate::things::engine::{CREATED, act_on_existing, hash_indexes};
+use crate::things::engine::{CREATED, REPLACED, act_now, act_on_existing, hash_indexes};
 use crate::things::reading::{kind_of, view_of};
 use std::rc::Rc;
 
@@ -71,7 +71,7 @@ pub fn create(text: &str, statement: &CreateThing) {
     let links = written.at(name.offset, "Drop what depends on the columns that change, or keep those columns.", || {
         make(&definition, &place, into.as_ref(), old.as_ref())
     });
-    let cause = if old.is_some() { "replace" } else { CREATED };
+    let cause = if old.is_some() { REPLACED } else { CREATED };
     reconcile(links, Occasion::Defined { cause, before: old.and_then(|old| old.entry) });
     if statement.act_existing {
         act_on_existing(links);
@@ -104,7 +104,9 @@ impl Old {
     fn of(thing: Oid) -> Self {
         check_owner(thing);
         let links = lock_for_removal(thing, Mode::ShareRowExclusive);
-        Self { links, parts: Parts::of_view(links.view), entry: registry().entry(links.view).cloned() }
+        let entry = registry().entry(links.view).cloned();
+        entry.iter().for_each(|entry| act_now(entry));
+        Self { links, parts: Parts::of_view(links.view), entry }
     }
 }
 

@@ -116,15 +116,6 @@ fn sources_whose_changes_cannot_be_seen() {
 }
 
 #[test]
-fn actions_are_not_supported() {
-    let db = Db::shop();
-    for clause in ["ACT EXISTING", "ON RISE b NOTIFY 'https://example.com'", "ON FALL b DO SELECT 1 TO CURRENT_USER"] {
-        let rest = format!("lines KEY orderno (b BIT ANY qty > 0) {clause}");
-        refused(&db, &rest).with_code(sqlstate::NOT_SUPPORTED).at(clause).with_hint();
-    }
-}
-
-#[test]
 fn an_expression_that_fails_on_an_existing_row() {
     refused(&Db::shop(), "lines KEY orderno (n SUM(qty / picked))").with_code(sqlstate::DIVISION_BY_ZERO);
 }

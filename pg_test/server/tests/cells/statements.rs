@@ -93,7 +93,10 @@ fn show_cells_describes_each_set() {
     db.totals();
     let columns = ["cells", "source", "key", "state", "keys", "bits_on", "bytes", "actions", "failed"];
     assert_eq!(db.column_names("SHOW CELLS"), columns);
-    assert_eq!(db.column_names("TABLE asql.cells"), [&columns[..], &["definition"]].concat());
+    assert_eq!(
+        db.column_names("TABLE asql.cells"),
+        [&columns[..], &["last_error", "oldest_due", "definition"]].concat()
+    );
     let shown = ["cells", "source", "key", "state", "keys", "actions", "failed"];
     assert_eq!(db.pick(&shown, "SHOW CELLS"), ["every_cell|lines|orderno|active|3|0|0"]);
     assert_eq!(db.status(&set, "bits_on"), r#"{"begun": 3, "ready": 0, "nutless": 1}"#);

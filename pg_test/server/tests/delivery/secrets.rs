@@ -66,6 +66,7 @@ fn a_value_is_in_no_error_log_view_statistic_or_dump() {
         db.run("CREATE EXTENSION pg_stat_statements");
         db.run(&format!("CREATE SECRET token AS '{VALUE}'"));
         db.client().execute(&format!("CREATE OR REPLACE SECRET token AS $${VALUE}$$"), &[]).unwrap();
+        db.client().execute("CREATE OR REPLACE SECRET token AS $1", &[&VALUE]).unwrap();
         for mistake in [
             format!("CREATE SECRET token AS '{VALUE}'"),
             format!("CREATE SECRET other AS {VALUE}"),

@@ -301,3 +301,37 @@ fn a_bad_url_header_or_body_is_pointed_at() {
     let ambiguous = "CREATE CELLS s ON t KEY id (b BIT ANY id > 0) ON RISE b NOTIFY 'http://127.0.0.1/{{id}}'";
     db.fails(ambiguous).naming("{{values.id}}").at("{{id}}");
 }
+
+#[test]
+fn a_transaction_that_holds_one_crons_row_delays_no_other_delivery() {
+    let receiver = HttpServer::start();
+    let db = Db::with(&format!(
+        "CREATE CRON leap '0 0 29 2 *' NOTIFY '{}'; CREATE QUEUE calls NOTIFY '{}'",
+        receiver.url("/cron"),
+        receiver.url("/queue")
+    ));
+    db.run("SELECT asql.hold(); RUN CRON leap");
+    let holder = db.connect();
+    holder.run("BEGIN; PAUSE CRON leap");
+    db.run("SELECT asql.resume()");
+    receiver.wait_for(1);
+    for sent in [2, 3] {
+        push(&db, "calls", json!(1));
+        receiver.wait_for(sent);
+    }
+    holder.run("COMMIT");
+    wait_until_drained(&db);
+    assert_eq!(paths(&receiver.requests()), ["/cron", "/queue", "/queue"]);
+}
+
+#[test]
+fn nothing_is_sent_before_its_transaction_is_on_disk() {
+    let receiver = HttpServer::start();
+    let db = crate::harness::Server::private(&[("synchronous_commit", "off"), ("wal_writer_delay", "10s")]).database();
+    db.run(&format!("CREATE QUEUE calls NOTIFY '{}'", receiver.url("/")));
+    for sent in 1..=3 {
+        let written = db.row("SELECT pg_current_wal_insert_lsn() FROM asql.push('calls', '1')");
+        receiver.wait_for(sent);
+        assert!(db.holds(&format!("pg_current_wal_flush_lsn() > '{written}'")));
+    }
+}

@@ -268,3 +268,40 @@ fn rises_and_falls_alternate_and_end_at_the_querys_value() {
         assert_eq!(db.rows("TABLE asql.jobs"), NO_ROWS);
     }
 }
+
+fn partitioned() -> Db {
+    let db = database();
+    db.run(
+        "DROP TABLE t; CREATE TABLE t (id int, k int, ok boolean) PARTITION BY LIST (id);
+         CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1); CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2);
+         CREATE TABLE t3 PARTITION OF t FOR VALUES IN (3);
+         INSERT INTO t VALUES (1, 1, true), (2, 2, true), (3, 3, true)",
+    );
+    with_set(db)
+}
+
+#[test]
+fn a_write_acts_even_beside_ddl_that_stays_quiet() {
+    let db = partitioned();
+    let set = Thing::set("s", "t", "k", &["n COUNT", "ready BIT ALL ok"]);
+    for (write, expected) in [
+        ("INSERT INTO t VALUES (1, 10, true); DROP TABLE t2", "rise 10"),
+        ("TRUNCATE t3; INSERT INTO t VALUES (3, 3, true), (1, 11, true)", "rise 11"),
+        (&format!("INSERT INTO t VALUES (1, 12, true); CREATE OR REPLACE {SET}"), "rise 12"),
+    ] {
+        db.wait_for_state(&set, "active");
+        assert_acts(&db, &[(write, &[expected])]);
+    }
+}
+
+#[test]
+fn a_write_acts_while_a_partition_is_being_detached() {
+    let db = partitioned();
+    let (reader, detacher) = (db.connect(), db.connect());
+    reader.run("BEGIN; TABLE t");
+    let detaching = detacher.start("ALTER TABLE t DETACH PARTITION t2 CONCURRENTLY").blocked();
+    assert_acts(&db, &[("INSERT INTO t VALUES (1, 10, true)", &["rise 10"])]);
+    reader.run("COMMIT");
+    detaching.finish();
+    assert_eq!(drain(&db), NO_ROWS);
+}

@@ -2,9 +2,11 @@
 //!
 //! A job exists from the commit that causes it, so once no job is left, `ran` holds all that will ever run.
 
+mod bystanders;
 mod crons;
 mod edges;
 mod engine;
+mod owners;
 mod queues;
 mod sql_actions;
 
