@@ -258,11 +258,8 @@ pub fn on_drop(handler: fn(Dropped)) {
         if matches!(access, pg_sys::ObjectAccessType::OAT_DROP | pg_sys::ObjectAccessType::OAT_TRUNCATE) {
             super::error::guard(|| {
                 // SAFETY: takes a plain integer.
-                let is = |kind: u8| {
-                    class == pg_sys::RelationRelationId
-                        && part == 0
-                        && unsafe { pg_sys::get_rel_relkind(object) } as u8 == kind
-                };
+                let kind = || unsafe { pg_sys::get_rel_relkind(object) } as u8;
+                let is = |wanted: u8| class == pg_sys::RelationRelationId && part == 0 && kind() == wanted;
                 let dropped = match class {
                     _ if access == pg_sys::ObjectAccessType::OAT_TRUNCATE => Dropped::Rows(object),
                     pg_sys::DatabaseRelationId => Dropped::Database(object),
