@@ -44,6 +44,8 @@ struct Seat {
     channel: i64,
     /// That channel's.
     owner: Oid,
+    /// The lowest and highest id of the jobs that it means to run.
+    batch: Option<[i64; 2]>,
 }
 
 struct Board {
@@ -212,6 +214,7 @@ impl Sitting {
             job: 0,
             channel: 0,
             owner: Oid::INVALID,
+            batch: None,
         };
         with_board(|board| {
             let is_needed = work == Work::Sql || board.seats(own.database).all(|seat| seat.work != work);
@@ -251,6 +254,23 @@ impl Sitting {
                 .then(|| (board.seats[self.seat].channel, board.seats[self.seat].owner) = (channel, owner))
                 .is_some()
         })
+    }
+
+    /// Those of the other workers in its channel. They are only hints, which save looking at a job twice.
+    pub fn other_batches(&self) -> Vec<[i64; 2]> {
+        with_board(|board| {
+            board.seats[self.seat].batch = None;
+            board
+                .seats(xact::database())
+                .filter(|seat| seat.channel == board.seats[self.seat].channel)
+                .filter_map(|seat| seat.batch)
+                .collect()
+        })
+    }
+
+    pub fn announce(&self, ids: &[i64]) {
+        let bounds = ids.iter().min().zip(ids.iter().max()).map(|(&low, &high)| [low, high]);
+        with_board(|board| board.seats[self.seat].batch = bounds);
     }
 
     /// False if another worker has the job, or may have died with it since `deaths` was read.

@@ -11,11 +11,11 @@ WITH RECURSIVE channel AS (
 SELECT source::oid, act, run_at FROM channel
 
 -- name: due
--- Locks the next due jobs. Those that must wait for their lane are parked, out of the way of the rest.
--- The lock on the job ahead makes whoever ends that job see the parked one.
+-- Locks the next due jobs, other than those of $4. Those that must wait for their lane are parked, out of
+-- the way of the rest. The lock on the job ahead makes whoever ends that job see the parked one.
 WITH due AS MATERIALIZED (
     SELECT id, lane, run_at FROM asql.job
-    WHERE state = 'w' AND source = $1 AND act = $2 AND run_at <= clock_timestamp()
+    WHERE state = 'w' AND source = $1 AND act = $2 AND run_at <= clock_timestamp() AND NOT id <@ $4::int8multirange
     ORDER BY run_at, id LIMIT $3
     FOR NO KEY UPDATE SKIP LOCKED
 ), judged AS MATERIALIZED (
@@ -42,6 +42,13 @@ WHERE id = ANY (ARRAY(
     SELECT id FROM asql.job WHERE id = ANY ($1::bigint[]) AND state::text = 'w' AND run_at <= clock_timestamp()
     FOR NO KEY UPDATE SKIP LOCKED))
 RETURNING id, source::oid, act, tries, depth, created_at, key, payload::text, lease, lane, true
+
+-- name: take
+-- Starts and ends a job at once, for the transaction that runs it. No job is parked behind one without a lane.
+DELETE FROM asql.job
+WHERE ctid = (SELECT ctid FROM asql.job WHERE id = $1 AND state::text = 'w' AND run_at <= clock_timestamp() AND lane IS NULL
+              FOR UPDATE SKIP LOCKED)
+RETURNING id, source::oid, act, tries + 1, depth, created_at, key, payload::text, lease, lane, true
 
 -- name: lock
 -- Waits for anyone who is parking a job behind these.

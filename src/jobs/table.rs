@@ -80,9 +80,16 @@ pub fn any_work() -> bool {
 
 /// Locks up to `most` jobs that may run now, in their order.
 pub fn due(source: Oid, act: &str, most: usize) -> Vec<i64> {
+    due_outside(source, act, most, &[])
+}
+
+/// Leaves out the ids within these bounds.
+pub fn due_outside(source: Oid, act: &str, most: usize, bounds: &[[i64; 2]]) -> Vec<i64> {
+    let ranges =
+        format!("{{{}}}", bounds.iter().map(|[low, high]| format!("[{low},{high}]")).collect::<Vec<_>>().join(","));
     let mut found = Vec::new();
     while found.len() < most {
-        let rows = SQL.run("due", &[source.typed(), act.typed(), (most as i64).typed()]);
+        let rows = SQL.run("due", &[source.typed(), act.typed(), (most as i64).typed(), ranges.as_str().typed()]);
         let parked_any = rows.iter().any(|row| row[0].is_null());
         found = ids(rows);
         if !parked_any {
@@ -98,6 +105,11 @@ pub fn start(ids: &[i64], on_lease: bool) -> Vec<Job> {
     let places: crate::pg::HashMap<i64, usize> = ids.iter().copied().zip(0..).collect();
     started.sort_by_key(|job| places[&job.id]);
     started
+}
+
+/// Removes a queue's job that has no lane, for a transaction that goes on to run it.
+pub fn take(id: i64) -> Option<Job> {
+    jobs(SQL.run("take", &[id.typed()])).pop()
 }
 
 fn jobs(rows: Vec<Vec<Value>>) -> Vec<Job> {

@@ -5,7 +5,7 @@ use super::shift::{Shift, is_installed, may_run_jobs, transaction};
 use crate::actions::SqlAction;
 use crate::catalog::Action;
 use crate::jobs::board::{self, Work};
-use crate::jobs::{self, Channel, Job, Retry};
+use crate::jobs::{self, Channel, Job, Origin, Retry};
 use crate::pg::builtin::Timestamp;
 use crate::pg::error::{Code, Error, OrRaise};
 use crate::pg::lock::{self, Mode};
@@ -95,12 +95,20 @@ impl Runner {
         ran_any
     }
 
+    /// Jobs that no other worker means to run or, when there are none, those that are waiting behind a slow one.
+    fn choose(&self, channel: &Channel) -> Vec<i64> {
+        let others = self.shift.sitting.other_batches();
+        let own = jobs::due_outside(channel.source, &channel.act, BATCH, &others);
+        self.shift.sitting.announce(&own);
+        if own.is_empty() && !others.is_empty() { jobs::due(channel.source, &channel.act, BATCH) } else { own }
+    }
+
     fn batch(&mut self, earlier: &Channel, others_wait: bool) -> bool {
         // It may have been paused or replaced while the channel before it ran.
         let found = transaction(|| {
             let channel = (may_run_jobs() && lock::try_lock(earlier.source, Mode::AccessShare))
                 .then(|| Channel::find(earlier.source, &earlier.act))??;
-            (channel.work() == Some(Work::Sql)).then(|| (jobs::due(channel.source, &channel.act, BATCH), channel))
+            (channel.work() == Some(Work::Sql)).then(|| (self.choose(&channel), channel))
         });
         let Some((ids, channel)) = &found else { return true };
         let Some(Action::Do { statements, profile }) = &channel.action else { return true };
@@ -156,6 +164,11 @@ fn run(channel: &Channel, action: &SqlAction, id: i64) -> Result<bool, Error> {
         return Ok(true);
     }
     session::lend(action.role, || {
+        // A queue keeps no log, so there is nothing else to end such a job with.
+        if let Some(job) = matches!(channel.origin, Origin::Queue { .. }).then(|| jobs::take(id)).flatten() {
+            ran = true;
+            return perform(&job);
+        }
         for job in jobs::start(&[id], false) {
             ran = true;
             perform(&job);
