@@ -50,6 +50,10 @@ fn put_off(shift: &Shift, error: Error, task: &str) {
 }
 
 fn refresh(shift: &Shift, entry: &Entry) {
+    if entry.stale.is_some() {
+        // What keeps it stale, such as a role's rights, can change without a statement in this database.
+        shift.post(xact::wall_clock() + AFTER_A_FAILURE);
+    }
     match entry.expires.filter(|&time| time > xact::wall_clock()) {
         Some(time) if entry.stale.is_none() => shift.post(time),
         _ if entry.stale.is_none() && entry.expires.is_none() => {}

@@ -179,6 +179,33 @@ fn a_google_token_is_used_until_it_expires() {
 }
 
 #[test]
+fn the_asql_program_signs_a_mailer_in() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::Stdio;
+
+    let (google, server) = (OAuthServer::start(), smtp(SmtpSecurity::None));
+    let db = signed_in(&google, &server);
+    db.run(r#"CREATE OR REPLACE SECRET "google:alerts@example.com" AS 'lost'"#);
+    let client = db.server.dir().join(format!("{}.json", db.name));
+    std::fs::write(&client, google.client_file(server.port())).unwrap();
+
+    // Cargo puts programs one level above the tests.
+    let program = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("asql");
+    let mut command = std::process::Command::new(program);
+    command.envs(db.command("psql").get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.args(["google", "auth", "alerts@example.com", "--client"]).arg(&client);
+    let mut running = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut printed = BufReader::new(running.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let page = printed.find(|line| line.starts_with("http")).unwrap();
+    writeln!(running.stdin.as_ref().unwrap(), "{}", google.consent(&page)).unwrap();
+    assert!(printed.any(|line| line.starts_with("Signed in")));
+    assert!(running.wait().unwrap().success());
+
+    send_through(&db, "gmail");
+    assert_eq!(server.wait_for(1)[0].login.as_ref().unwrap().user, "alerts@example.com");
+}
+
+#[test]
 fn a_revoked_google_sign_in_says_what_to_run() {
     let (google, server) = (OAuthServer::start(), smtp(SmtpSecurity::None));
     let db = signed_in(&google, &server);

@@ -173,6 +173,26 @@ fn a_worker_refreshes_a_thing_that_uses_the_clock() {
     }
 }
 
+#[test]
+fn a_worker_rebuilds_a_thing_whose_rights_came_back_unseen() {
+    let mut db = private_database(&[]);
+    db.run(
+        "CREATE ROLE readers; GRANT readers TO alice; GRANT CREATE ON SCHEMA public TO alice;
+         CREATE TABLE events (kind int); GRANT SELECT, TRIGGER ON events TO readers",
+    );
+    let thing = db.connect_as("alice").thing("kinds", "KEY kind", "SELECT kind, count(*) FROM events GROUP BY kind");
+    // Roles belong to the server, so this database hears of no statement.
+    let elsewhere = db.server.database();
+    elsewhere.run("REVOKE readers FROM alice");
+    db.run("INSERT INTO events VALUES (1)");
+    assert!(db.holds("stale IS NOT NULL FROM asql.catalog"));
+    elsewhere.run("GRANT readers TO alice");
+    // It would otherwise look again after a minute.
+    restart_promptly(&mut db);
+    db.wait_for_state(&thing, "active");
+    assert_eq!(db.rows("TABLE kinds"), ["1|1"]);
+}
+
 /// The private memory of the database's largest worker.
 fn worker_kibibytes(db: &Db) -> u64 {
     let pids =
