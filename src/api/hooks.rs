@@ -7,7 +7,7 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::trigger::Firing;
 use crate::pg::utility::Utility;
 use crate::pg::{Oid, log, process, redirect, xact};
-use crate::{jobs, resident, syntax, things};
+use crate::{jobs, resident, things};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 static SYNTAX: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -78,5 +78,5 @@ pub fn install() {
         resident::on_transaction_event(event);
     });
     process::on_drop(dropped::note);
-    log::hide_parameters_of(syntax::takes_secret_parameter);
+    log::hide_secrets();
 }

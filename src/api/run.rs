@@ -4,7 +4,7 @@ use super::statements;
 use crate::pg::error::{Error, amend};
 use crate::pg::function::{Call, NOTHING};
 use crate::pg::value::{Type, Value};
-use crate::pg::{parse, settings, spi};
+use crate::pg::{parse, session, settings, spi};
 use crate::syntax;
 
 enum Kind {
@@ -22,6 +22,9 @@ pub fn run(call: &Call) -> Value {
         .into_iter()
         .for_each(|span| shown[span].fill(b'*'));
     let shown = String::from_utf8_lossy(&shown);
+    if shown != text {
+        session::report_activity(Some(&shown));
+    }
     let ours =
         found.into_iter().map(|found| (found.span, if found.returns_rows { Kind::Report } else { Kind::Command }));
     let mut pieces: Vec<_> = amend(|| parse::split(&plain), |error| error.inside(&shown))

@@ -37,6 +37,6 @@ pub use find::{Found, blank, find};
 pub use lexer::Lexing;
 pub use parse::parse;
 pub use quote::{quote_ident, quote_literal};
-pub use redact::{secret_spans, takes_secret_parameter};
+pub use redact::{secret_spans, takes_secret_parameter, wraps_secret};
 pub use search::{keyword_offset, words};
 pub use spliced::Spliced;

@@ -39,7 +39,16 @@ pub fn secret_spans(text: &[u8], found: &[Found], lexing: Lexing) -> Vec<Range<u
 /// Whether one of the statement's parameters may be a secret.
 pub fn takes_secret_parameter(text: &[u8], lexing: Lexing) -> bool {
     let first = Vec::from_iter(Lexer::new(text, lexing).take(4));
-    after_create(&first, "secret").is_some() || first.iter().any(|token| token.is_word("create_secret"))
+    after_create(&first, "secret").is_some()
+}
+
+/// Whether the statement hands `asql.run` or `asql.create_secret` a string that may hold a secret.
+pub fn wraps_secret(text: &[u8], lexing: Lexing) -> bool {
+    let names_one = |bytes: &[u8]| bytes.windows("secret".len()).any(|word| word.eq_ignore_ascii_case(b"secret"));
+    let tokens = if names_one(text) { Vec::from_iter(Lexer::new(text, lexing)) } else { Vec::new() };
+    let calls = |function| tokens.windows(3).any(|name| name[0].is_word("asql") && name[2].is_word(function));
+    calls("create_secret")
+        || calls("run") && tokens.iter().any(|token| token.kind != Kind::Word && names_one(token.bytes))
 }
 
 /// `error`, or one that says less if it might repeat part of a secret among `tokens`.

@@ -67,7 +67,9 @@ fn a_value_is_in_no_error_log_view_statistic_or_dump() {
         db.run(&format!("CREATE SECRET token AS '{VALUE}'"));
         db.client().execute(&format!("CREATE OR REPLACE SECRET token AS $${VALUE}$$"), &[]).unwrap();
         db.client().execute("CREATE OR REPLACE SECRET token AS $1", &[&VALUE]).unwrap();
+        db.run(&format!("SELECT asql.run($$CREATE OR REPLACE SECRET token AS '{VALUE}'$$)"));
         for mistake in [
+            format!("SELECT asql.run($$CREATE SECRET token AS '{VALUE}'$$)"),
             format!("CREATE SECRET token AS '{VALUE}'"),
             format!("CREATE SECRET other AS {VALUE}"),
             format!("CREATE SECRET other '{VALUE}'"),
