@@ -3,6 +3,7 @@
 use super::SQL;
 use crate::catalog::STORE_SCHEMA;
 use crate::jobs;
+use crate::jobs::board::{self, Work};
 use crate::pg::error::{Code, Error};
 use crate::pg::prepared::Parameter;
 use crate::pg::role::RunAs;
@@ -92,5 +93,7 @@ pub fn remove_deeded(deed: &str) {
             .into_iter()
             .for_each(|cron| jobs::forget(jobs::cron_table(), Some(&cron.text())));
         SQL.run("remove", &[deed.typed()]);
+        // The worker sees whether that was the last secret.
+        board::post_at_commit(Work::Upkeep, 0);
     }
 }

@@ -1,5 +1,6 @@
 //! Sealing and opening secrets with the server's key file.
 
+use super::witness::{is_key_needed, update_witness};
 use super::{SQL, check_owner, claim_name};
 use crate::crypto::Key;
 use crate::pg::Oid;
@@ -43,9 +44,7 @@ fn key_error(problem: &str) -> Error {
 
 fn key(may_create: bool) -> Result<Key, Error> {
     let key = match Key::read(&key_file()) {
-        Err(error) if error.kind() == ErrorKind::NotFound && may_create && SQL.one("any_secret", &[]).is_none() => {
-            Key::create(&key_file())
-        }
+        Err(error) if error.kind() == ErrorKind::NotFound && may_create && !is_key_needed() => Key::create(&key_file()),
         other => other,
     };
     key.map_err(|error| key_error(&format!("cannot be read: {error}")))
@@ -60,6 +59,7 @@ pub fn create_secret(name: &str, value: &str, if_exists: IfExists) {
     let Some(deed) = claim_name(Object::Secret, name, if_exists) else { return };
     let sealed = key(true).or_raise().seal(name, value.as_bytes());
     SQL.run("save_secret", &[name.typed(), deed.as_str().typed(), (Type::BYTEA, Value::bytea(&sealed))]);
+    update_witness();
 }
 
 pub fn check_use(name: &str, user: Oid) -> Result<(), Error> {

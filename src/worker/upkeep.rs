@@ -8,7 +8,7 @@ use crate::pg::error::{Code, Error};
 use crate::pg::lock::{self, Mode};
 use crate::pg::{Oid, process, xact};
 use crate::resident::{self, Set, Wait};
-use crate::things;
+use crate::{secrets, things};
 
 const AFTER_A_LOCK: Timestamp = 1_000_000;
 const AFTER_A_FAILURE: Timestamp = 60_000_000;
@@ -28,6 +28,8 @@ pub fn main(database: Oid) {
     let entries = entries.map_err(|error| put_off(&shift, error, "look for its work")).unwrap_or_default();
     _ = process::transaction(|| is_installed().then(jobs::look_for_work))
         .map_err(|error| put_off(&shift, error, "look for jobs"));
+    _ = process::transaction(|| is_installed().then(secrets::update_witness))
+        .map_err(|error| put_off(&shift, error, "look for secrets"));
     // One pass, so that what cannot be done yet does not keep other databases waiting.
     entries.iter().for_each(|entry| refresh(&shift, entry));
     let sets = entries.iter().filter(|entry| entry.is_set).map(|entry| entry.links.view);

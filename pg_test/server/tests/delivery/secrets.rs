@@ -165,3 +165,18 @@ fn only_its_owner_sees_uses_or_manages_a_secret() {
         bob.fails(statement).with_code(sqlstate::INSUFFICIENT_PRIVILEGE).naming("secret");
     }
 }
+
+#[test]
+fn no_new_key_is_made_while_another_database_needs_the_old_one() {
+    let first = Server::private(&[]).database();
+    let second = first.server.database();
+    first.run("CREATE SECRET token AS 'value'");
+    let key = first.server.dir().join("data/asql.key");
+    fs::remove_file(&key).unwrap();
+    second.fails("CREATE SECRET other AS 'value'").with_code(CONFIG_FILE_ERROR).naming("asql.key");
+    assert!(!key.exists());
+
+    first.run("DROP SECRET token");
+    crate::harness::wait_until("a key can be made", || second.try_rows("CREATE SECRET other AS 'value'").is_ok());
+    assert!(key.exists());
+}
