@@ -3,18 +3,14 @@
 use num_bigint::Sign;
 use num_traits::{ToPrimitive, float::FloatCore};
 
-use super::Accumulator;
 use super::exact::Exact;
-use super::tally::{Class, NonFinite, Tally};
+use super::tallied_sum::TalliedSum;
+use super::tally::{Class, NonFinite};
 
 const ORDINARY: Class = 0;
 const NEGATIVE_ZERO: Class = 1;
 
-#[derive(Debug, Clone, Default)]
-pub struct FloatSum {
-    finite: Exact<2>,
-    tally: Tally,
-}
+pub type FloatSum = TalliedSum<2>;
 
 impl FloatSum {
     pub fn add(&mut self, value: f64, weight: i64) {
@@ -27,10 +23,6 @@ impl FloatSum {
             let term = i128::from(mantissa) * i128::from(weight);
             self.finite.add(term, i32::from(exponent) + zeros as i32);
         }
-    }
-
-    pub fn count(&self) -> i64 {
-        self.tally.count()
     }
 
     /// The `f64` nearest to the exact sum; `None` when a sum of finite values overflows.
@@ -132,31 +124,5 @@ impl Format {
         // Adding lets the implicit bit, and a carry from rounding, count into the exponent field.
         let bits = (((unit - self.least_exponent) as u128) << (self.precision - 1)) + mantissa;
         (bits < self.infinity.into()).then_some(bits as u64)
-    }
-}
-
-impl Accumulator for FloatSum {
-    fn merge(&mut self, other: &Self) {
-        self.finite.merge(&other.finite);
-        self.tally.merge(&other.tally);
-    }
-
-    fn is_zero(&self) -> bool {
-        self.finite.is_zero() && self.tally.is_zero()
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        self.finite.encode(out);
-        self.tally.encode(out);
-    }
-
-    fn decode(input: &mut &[u8]) -> Option<Self> {
-        let finite = Exact::decode(input)?;
-        let tally = Tally::decode(input)?;
-        Some(Self { finite, tally })
-    }
-
-    fn heap_bytes(&self) -> usize {
-        self.finite.heap_bytes() + self.tally.heap_bytes()
     }
 }

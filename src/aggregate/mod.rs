@@ -11,6 +11,7 @@ mod float_sum;
 mod int_sum;
 mod numeric_sum;
 mod stored_numeric;
+mod tallied_sum;
 mod tally;
 #[cfg(test)]
 mod tests;

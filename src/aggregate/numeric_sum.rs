@@ -2,17 +2,13 @@
 
 use num_bigint::Sign;
 
-use super::Accumulator;
 use super::exact::Exact;
 use super::stored_numeric::{BASE, DECIMALS_PER_DIGIT, Stored};
-use super::tally::{Class, NonFinite, Tally};
+use super::tallied_sum::TalliedSum;
+use super::tally::{Class, NonFinite};
 
-#[derive(Debug, Clone, Default)]
-pub struct NumericSum {
-    finite: Exact<BASE>,
-    /// A finite value's class is its display scale.
-    tally: Tally,
-}
+/// A finite value's class is its display scale.
+pub type NumericSum = TalliedSum<BASE>;
 
 impl NumericSum {
     /// `stored` is what follows a numeric's varlena header, at any alignment.
@@ -30,10 +26,6 @@ impl NumericSum {
                 }
             }
         }
-    }
-
-    pub fn count(&self) -> i64 {
-        self.tally.count()
     }
 
     /// What `sum()` prints for the values now present; `0` when there are none.
@@ -78,30 +70,4 @@ fn decimal_text(number: &Exact<BASE>, scale: Class) -> String {
         digits.insert(0, '-');
     }
     digits
-}
-
-impl Accumulator for NumericSum {
-    fn merge(&mut self, other: &Self) {
-        self.finite.merge(&other.finite);
-        self.tally.merge(&other.tally);
-    }
-
-    fn is_zero(&self) -> bool {
-        self.finite.is_zero() && self.tally.is_zero()
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        self.finite.encode(out);
-        self.tally.encode(out);
-    }
-
-    fn decode(input: &mut &[u8]) -> Option<Self> {
-        let finite = Exact::decode(input)?;
-        let tally = Tally::decode(input)?;
-        Some(Self { finite, tally })
-    }
-
-    fn heap_bytes(&self) -> usize {
-        self.finite.heap_bytes() + self.tally.heap_bytes()
-    }
 }

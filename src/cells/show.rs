@@ -32,7 +32,5 @@ pub fn show_sql(set: Oid, offset: usize, filter: &Filter) -> Spliced {
 
 /// The latest jobs of a set, or of the cron table.
 pub fn acts_sql(relation: Oid, condition: &str) -> String {
-    include_str!("acts.sql")
-        .replace("{relation}", &format!("'{}'::pg_catalog.regclass", relation.to_u32()))
-        .replace("{condition}", condition)
+    include_str!("acts.sql").replace("{relation}", &catalog::regclass(relation)).replace("{condition}", condition)
 }

@@ -1,7 +1,6 @@
 //! A held database keeps every job, and runs none.
 
 use super::SQL;
-use super::board::{self, Work};
 use crate::pg::error::{Code, Error};
 use crate::pg::prepared::Parameter;
 use crate::pg::xact;
@@ -46,7 +45,6 @@ pub fn resume() {
 /// For when jobs may have come without a word to the board.
 pub fn look_for_work() {
     if super::any_work() {
-        board::post_at_commit(Work::Sql, 0);
-        board::post_at_commit(Work::Delivery, 0);
+        super::wake(None, 0);
     }
 }

@@ -164,7 +164,7 @@ pub fn extend(job: &Job) {
 }
 
 /// Without a channel it is not known which worker is concerned.
-pub(super) fn wake(channel: Option<&Channel>, time: Timestamp) {
+pub fn wake(channel: Option<&Channel>, time: Timestamp) {
     let concerned = |&work: &Work| channel.is_none_or(|channel| channel.action.as_ref().map(Work::of) == Some(work));
     [Work::Sql, Work::Delivery].into_iter().filter(concerned).for_each(|work| board::post_at_commit(work, time));
 }

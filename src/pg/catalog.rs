@@ -239,6 +239,11 @@ pub fn column_number(relation: Oid, name: &str) -> Option<i16> {
     Some(unsafe { pg_sys::get_attnum(relation, identifier(name)) }).filter(|&number| number > 0)
 }
 
+/// A constant that also makes a prepared statement depend on the relation.
+pub fn regclass(relation: Oid) -> String {
+    format!("'{}'::pg_catalog.regclass", relation.to_u32())
+}
+
 pub fn find_role(name: &str) -> Option<Oid> {
     // SAFETY: the name is terminated.
     Some(unsafe { pg_sys::get_role_oid(to_server(name), true) }).filter(|&role| role != Oid::INVALID)

@@ -1,6 +1,6 @@
 //! A background worker's session, which it lends to one job after another.
 
-use super::error::{Code, Error};
+use super::error::{Code, Error, OrRaise};
 use super::local::Local;
 use super::text::to_server;
 use super::{Oid, process};
@@ -45,7 +45,7 @@ pub fn lend(role: Oid, work: impl FnOnce()) -> Result<(), Error> {
         pg_sys::SetUserIdAndSecContext(own, flags);
     }
     // A session that cannot be cleaned must not be used again.
-    process::transaction(discard).unwrap_or_else(|error| error.raise());
+    process::transaction(discard).or_raise();
     // PostgreSQL forgets that a repeating timeout has fired, and so blames the user.
     let is_late = DEADLINE.with(Option::take).is_some_and(|deadline| deadline <= super::xact::wall_clock());
     outcome.map_err(|error| {

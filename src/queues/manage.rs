@@ -8,18 +8,14 @@ use crate::pg::error::{Code, Error, OrRaise, amend};
 use crate::pg::lock::{self, Mode, ValueLock};
 use crate::pg::{Oid, acl, inval, role, spi, xact};
 use crate::syntax::{CreateQueue, IfExists, Name};
-use crate::things::resolve;
+use crate::things::find_as;
 
 const DEFAULT_TRIES: u32 = 5;
 const COLUMNS: &str = "id bigint, state text, payload jsonb, tries bigint, run_at timestamptz, last_error text";
 
 pub fn find(text: &str, name: &Name) -> Result<Oid, Error> {
-    let error = match amend(|| resolve(name, Mode::AccessShare), |error| error.at(text, name.offset)) {
-        Some(relation) if Queue::of(relation).is_some() => return Ok(relation),
-        Some(_) => Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not a queue")),
-        None => Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("queue \"{name}\" does not exist")),
-    };
-    Err(error.at(text, name.offset).with_hint("SHOW QUEUES lists those that you can see."))
+    find_as("queue", text, name, Mode::AccessShare, |relation| Queue::of(relation).is_some())
+        .map_err(|error| error.with_hint("SHOW QUEUES lists those that you can see."))
 }
 
 pub fn owned(text: &str, name: &Name) -> Result<Oid, Error> {

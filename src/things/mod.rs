@@ -8,7 +8,7 @@ mod reading;
 pub use engine::{
     before_reading, before_truncate, forbids_workers, load_set, on_transaction_event, on_trigger, staleness,
 };
-pub use manage::{around_ddl, create, drop_things, find, own_ddl, refresh, refresh_if_due, refuse_write, resolve};
+pub use manage::{around_ddl, create, drop_things, find, find_as, own_ddl, refresh, refresh_if_due, refuse_write};
 pub use reading::{
     Reader, can_reside, count_rows, each_row, explain, explain_sql, show, show_sql, status, verify, verify_sql,
     visible_columns, visible_view,

@@ -4,6 +4,7 @@ use crate::catalog::registry;
 use crate::jobs::board::{self, Sitting, Work};
 use crate::jobs::{self, Channel, Retry};
 use crate::pg::builtin::Timestamp;
+use crate::pg::error::OrRaise;
 use crate::pg::lock::{self, Mode};
 use crate::pg::{Oid, catalog, process, session, xact};
 use std::time::Duration;
@@ -25,7 +26,7 @@ pub struct Shift {
 
 /// A failure here is asql's own, and ends the worker. The launcher starts another.
 pub fn transaction<T>(work: impl FnOnce() -> T) -> T {
-    process::transaction(work).unwrap_or_else(|error| error.raise())
+    process::transaction(work).or_raise()
 }
 
 pub fn is_installed() -> bool {
@@ -73,7 +74,7 @@ impl Shift {
                         jobs::fail(None, job, "its action, or its owner, no longer exists", Retry::Soon)
                     });
                     // Jobs behind them in their lanes may be either worker's.
-                    [Work::Sql, Work::Delivery].into_iter().for_each(|work| board::post_at_commit(work, now + AGAIN));
+                    jobs::wake(None, now + AGAIN);
                 }
             }
         }

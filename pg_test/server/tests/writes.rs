@@ -217,13 +217,7 @@ fn finished_transactions_leave_nothing_in_memory() {
         PERFORM FROM totals, sales;
         IF i % 2 = 0 THEN COMMIT; ELSE ROLLBACK; END IF;
       END LOOP; END $$";
-    let used = || db.number("SELECT sum(used_bytes) FROM pg_backend_memory_contexts");
-    db.run(churn);
-    used();
-    let before = used();
-    db.run(churn);
-    let growth = used() - before;
-    assert!(growth < 64 * 1024, "the backend grew by {growth} bytes");
+    db.assert_leaks_no_memory(churn);
     db.assert_current(&things);
 }
 

@@ -14,13 +14,18 @@ use crate::things::reading::{kind_of, view_of};
 
 /// Takes no lock. The error points at the name in `text`.
 pub fn find(kind: Kind, text: &str, name: &Name) -> Result<Oid, Error> {
-    let noun = kind.noun();
-    let error = match amend(|| resolve(name, Mode::None), |error| error.at(text, name.offset)) {
-        Some(relation) if view_of(relation).is_some() && kind_of(relation) == kind => return Ok(relation),
+    find_as(kind.noun(), text, name, Mode::None, |relation| view_of(relation).is_some() && kind_of(relation) == kind)
+        .map_err(|error| error.with_hint("SHOW THINGS and SHOW CELLS list those that you can see."))
+}
+
+/// Finds a relation that must be what `noun` says. The error points at the name in `text`.
+pub fn find_as(noun: &str, text: &str, name: &Name, mode: Mode, is_one: impl Fn(Oid) -> bool) -> Result<Oid, Error> {
+    let error = match amend(|| resolve(name, mode), |error| error.at(text, name.offset)) {
+        Some(relation) if is_one(relation) => return Ok(relation),
         Some(_) => Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not a {noun}")),
         None => Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("{noun} \"{name}\" does not exist")),
     };
-    Err(error.at(text, name.offset).with_hint("SHOW THINGS and SHOW CELLS list those that you can see."))
+    Err(error.at(text, name.offset))
 }
 
 pub fn check_owner(thing: Oid) {

@@ -11,6 +11,5 @@ mod triggers;
 
 pub use create::create;
 pub use ddl::{around_ddl, own_ddl};
-pub use define::resolve;
-pub use drop::{drop_things, find, refresh, refresh_if_due};
+pub use drop::{drop_things, find, find_as, refresh, refresh_if_due};
 pub use guard::refuse_write;

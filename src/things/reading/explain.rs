@@ -1,6 +1,7 @@
 //! `EXPLAIN THING`.
 
-use super::{open_for_caller, regclass};
+use super::open_for_caller;
+use crate::pg::catalog::regclass;
 use crate::pg::function::{Call, NOTHING};
 use crate::pg::lock::Mode;
 use crate::pg::relation::{Kind, Relation};

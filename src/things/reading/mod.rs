@@ -62,8 +62,3 @@ fn open_for_caller(relation: Oid) -> Rc<Thing> {
     }
     open(relation)
 }
-
-/// A constant that also makes a prepared statement depend on the relation.
-fn regclass(relation: Oid) -> String {
-    format!("'{}'::pg_catalog.regclass", relation.to_u32())
-}

@@ -1,8 +1,9 @@
 //! `SHOW THING`.
 
+use super::open_for_caller;
 use super::reader::Reader;
-use super::{open_for_caller, regclass};
 use crate::pg::Oid;
+use crate::pg::catalog::regclass;
 use crate::pg::error::{Code, Error};
 use crate::pg::fdw::{Order, Probe, Table};
 use crate::pg::function::{Call, NOTHING};

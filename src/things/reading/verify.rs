@@ -1,10 +1,11 @@
 //! `VERIFY THING`: sorts what a read gives and what the query gives together, and pairs them off.
 
+use super::open_for_caller;
 use super::reader::Reader;
 use super::show::{select_and_define, visible_columns};
-use super::{open_for_caller, regclass};
 use crate::catalog::registry;
 use crate::pg::builtin::{self, FLOAT4OID, FLOAT8OID};
+use crate::pg::catalog::regclass;
 use crate::pg::cursor::Cursor;
 use crate::pg::equality::Equality;
 use crate::pg::fdw::{Order, Probe, Table};

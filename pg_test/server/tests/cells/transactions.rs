@@ -112,13 +112,7 @@ fn exception_blocks_and_commits_in_a_procedure_leave_nothing_in_memory() {
         ASSERT (SELECT sum(qty) FROM every_cell) = (SELECT sum(qty) FROM lines);
         IF i % 2 = 0 THEN COMMIT; ELSE ROLLBACK; END IF;
       END LOOP; END $$";
-    let used = || db.number("SELECT sum(used_bytes) FROM pg_backend_memory_contexts");
-    db.run(churn);
-    used();
-    let before = used();
-    db.run(churn);
-    let growth = used() - before;
-    assert!(growth < 64 * 1024, "the backend grew by {growth} bytes");
+    db.assert_leaks_no_memory(churn);
     db.assert_current(&set);
 }
 

@@ -143,6 +143,18 @@ impl Conn {
         let (conn, text) = (self.clone(), sql.to_owned());
         Pending { conn: self.clone(), sql: sql.to_owned(), answer: thread::spawn(move || conn.try_rows(&text)) }
     }
+
+    /// Runs `churn` twice: the first time fills the caches, and the second must add next to nothing.
+    #[track_caller]
+    pub fn assert_leaks_no_memory(&self, churn: &str) {
+        let used = || self.number("SELECT sum(used_bytes) FROM pg_backend_memory_contexts");
+        self.run(churn);
+        used();
+        let before = used();
+        self.run(churn);
+        let growth = used() - before;
+        assert!(growth < 64 * 1024, "the backend grew by {growth} bytes");
+    }
 }
 
 /// A statement that is under way.
