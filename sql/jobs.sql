@@ -39,7 +39,7 @@ CREATE SEQUENCE asql.lease;
 
 CREATE TABLE asql.job (
     id         bigint PRIMARY KEY,
-    -- A set, a queue, or asql.cron; and which of its actions, or which cron.
+    -- A thing, a set, a queue, or asql.cron; and which of its actions, or which cron.
     source     regclass NOT NULL,
     act        text COLLATE "C" NOT NULL,
     -- Waiting, parked behind another job of its lane, running, dead, or a nudge: word that a key changed,
@@ -69,7 +69,7 @@ CREATE INDEX job_key ON asql.job (source, key_hash) WHERE key_hash IS NOT NULL A
 CREATE UNIQUE INDEX job_fresh ON asql.job (source, key_hash) WHERE fresh;
 CREATE INDEX job_lease ON asql.job (lease) WHERE lease IS NOT NULL;
 
--- The latest finished jobs of each set and each cron.
+-- The latest finished jobs of each thing, set and cron.
 CREATE TABLE asql.act_log (
     source regclass NOT NULL,
     cron   text COLLATE "C" NOT NULL,
@@ -79,6 +79,8 @@ CREATE TABLE asql.act_log (
     key    text,
     result text NOT NULL,
     tries  bigint NOT NULL,
+    -- What SHADOW held back.
+    would  jsonb,
     PRIMARY KEY (source, cron, at, id)
 );
 
@@ -86,6 +88,7 @@ CREATE TABLE asql.act_log (
 -- starts held.
 CREATE TABLE asql.home (database oid PRIMARY KEY);
 
+-- Public, because a thing's owner restores the trigger on its history.
 CREATE FUNCTION asql.local_only() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'asql_local_only';
 
@@ -122,7 +125,7 @@ CREATE PROCEDURE asql.create_secret(name text, value text, if_exists text DEFAUL
 
 CREATE FUNCTION asql.queue_handler() RETURNS fdw_handler
     STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'asql_queue_handler';
-REVOKE ALL ON FUNCTION asql.queue_handler(), asql.local_only() FROM PUBLIC;
+REVOKE ALL ON FUNCTION asql.queue_handler() FROM PUBLIC;
 
 CREATE FOREIGN DATA WRAPPER asql_queue HANDLER asql.queue_handler;
 CREATE SERVER asql_queue FOREIGN DATA WRAPPER asql_queue;
@@ -157,12 +160,12 @@ CREATE VIEW asql.any_job AS
 SELECT j.*, CASE WHEN j.source = 'asql.cron'::regclass THEN j.act ELSE j.source::text END AS name,
        CASE WHEN j.source = 'asql.cron'::regclass
             THEN EXISTS (SELECT FROM asql.cron c WHERE c.name = j.act AND asql.is_mine(c.deed))
-            ELSE has_table_privilege(j.source, 'SELECT') END AS is_mine
+            ELSE has_table_privilege(j.source, 'SELECT') AND NOT row_security_active(j.source) END AS is_mine
 FROM (SELECT id, source, act, asql.job_state(id, state, ARRAY(SELECT asql.running_jobs())) AS state, key, payload,
-             tries, run_at, last_error, created_at AS at, NULL AS result
+             tries, run_at, last_error, created_at AS at, NULL AS result, NULL::jsonb AS would
       FROM asql.job WHERE state IN ('w', 'p', 'r', 'd')
       UNION ALL
-      SELECT id, source, act, 'done', key, NULL, tries, NULL, NULL, at, result FROM asql.act_log) j;
+      SELECT id, source, act, 'done', key, NULL, tries, NULL, NULL, at, result, would FROM asql.act_log) j;
 
 CREATE VIEW asql.jobs WITH (security_barrier) AS
 SELECT id, name AS source, act, state, CASE WHEN is_mine THEN key END AS key,
@@ -174,7 +177,7 @@ WHERE state <> 'done' AND (is_mine OR pg_has_role('pg_monitor', 'USAGE'));
 CREATE VIEW asql.acts WITH (security_barrier) AS
 SELECT at, id, name AS source, CASE WHEN is_mine THEN key END AS key, act,
        CASE WHEN NOT is_mine THEN state ELSE coalesce(result, state || coalesce(': ' || last_error, '')) END AS result,
-       tries, source AS relation
+       tries, CASE WHEN is_mine THEN would END AS would, source AS relation
 FROM asql.any_job
 WHERE act <> '' AND (is_mine OR pg_has_role('pg_monitor', 'USAGE'));
 
@@ -220,6 +223,13 @@ SELECT name, pg_get_userbyid(asql.owner_of(deed))::text AS owner,
 FROM asql.mailer
 WHERE asql.is_mine(deed) OR pg_has_role('pg_monitor', 'USAGE');
 
+CREATE VIEW asql.things WITH (security_barrier) AS
+SELECT l.objoid::regclass::text AS thing, s.state, asql.thing_size(l.objoid) AS rows, s.version, s.recomputes,
+       s.full_recomputes, s.strategy, s.waiting_for, s.progress, coalesce(j.failed, 0) AS failed, j.last_error,
+       j.oldest_due, s.definition
+FROM pg_seclabel l CROSS JOIN asql.thing_status(l.objoid) s LEFT JOIN asql.job_summary j ON j.source = l.objoid
+WHERE l.provider = 'asql' AND l.classoid = 'pg_class'::regclass AND l.label LIKE 'thing %';
+
 CREATE FUNCTION asql.cells_status(cells regclass)
     RETURNS TABLE (source text, key text, state text, bytes bigint, actions bigint, definition text)
     STABLE STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'asql_cells_status';
@@ -237,4 +247,5 @@ FROM pg_seclabel l CROSS JOIN asql.cells_status(l.objoid) s
      LEFT JOIN asql.job_summary j ON j.source = l.objoid
 WHERE l.provider = 'asql' AND l.classoid = 'pg_class'::regclass AND l.label LIKE 'cells %';
 
-GRANT SELECT ON asql.cells, asql.jobs, asql.acts, asql.queues, asql.crons, asql.secrets, asql.mailers TO PUBLIC;
+GRANT SELECT ON asql.things, asql.cells, asql.jobs, asql.acts, asql.queues, asql.crons, asql.secrets, asql.mailers
+    TO PUBLIC;

@@ -22,6 +22,15 @@ CREATE TABLE asql.catalog (
 );
 ALTER TABLE asql.catalog REPLICA IDENTITY FULL;
 
+-- What commits changed while a thing was being computed without them. A crash ends that work too.
+CREATE UNLOGGED TABLE asql.backlog (
+    query_view oid NOT NULL,
+    -- A source's number, or a negative one for what is not a source's row.
+    part       bigint NOT NULL,
+    number     bigint NOT NULL,
+    bytes      bytea
+);
+
 -- Public, because creating a partition checks the right to run its parent's trigger functions. A
 -- trigger that is not one of a thing's own does nothing.
 CREATE FUNCTION asql.capture() RETURNS trigger
@@ -59,6 +68,29 @@ CREATE FUNCTION asql.thing_rows(thing regclass) RETURNS SETOF record
 CREATE FUNCTION asql.thing_rows(thing regclass, key "any") RETURNS SETOF record
     STABLE ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'asql_thing_rows';
 
+CREATE FUNCTION asql.thing_rows_as_of(thing regclass, at timestamptz) RETURNS SETOF record
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'asql_thing_rows_as_of';
+
+CREATE FUNCTION asql.thing_rows_as_of(thing regclass, at timestamptz, key "any") RETURNS SETOF record
+    STABLE ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'asql_thing_rows_as_of';
+
+CREATE FUNCTION asql.thing_history(thing regclass, key "any")
+    RETURNS TABLE (at timestamptz, cause text, before jsonb, after jsonb)
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'asql_thing_history';
+
+CREATE FUNCTION asql.what_if(statements text[])
+    RETURNS TABLE (thing text, key text, change text, before jsonb, after jsonb, act text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'asql_what_if';
+
+CREATE FUNCTION asql.what_if(statements text[], VARIADIC parameters "any")
+    RETURNS TABLE (thing text, key text, change text, before jsonb, after jsonb, act text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'asql_what_if';
+
+-- Unlike a function, a procedure can wait without a snapshot.
+CREATE PROCEDURE asql.wait_thing(thing regclass, since text DEFAULT NULL, timeout double precision DEFAULT NULL,
+                                 INOUT cursor text DEFAULT NULL, INOUT changed boolean DEFAULT NULL)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'asql_wait_thing';
+
 CREATE FUNCTION asql.thing_differences(thing regclass) RETURNS SETOF record
     STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'asql_thing_differences';
 
@@ -68,15 +100,8 @@ CREATE FUNCTION asql.thing_costs(thing regclass)
 
 CREATE FUNCTION asql.thing_status(thing regclass)
     RETURNS TABLE (state text, version bigint, recomputes bigint, full_recomputes bigint,
-                   strategy text, waiting_for text, definition text)
+                   strategy text, waiting_for text, progress text, definition text)
     STABLE STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'asql_thing_status';
 
 CREATE FUNCTION asql.thing_size(thing regclass) RETURNS bigint
     STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'asql_thing_size';
-
-CREATE VIEW asql.things AS
-SELECT l.objoid::regclass::text AS thing, s.state, asql.thing_size(l.objoid) AS rows, s.version,
-       s.recomputes, s.full_recomputes, s.strategy, s.waiting_for, s.definition
-FROM pg_seclabel l, asql.thing_status(l.objoid) s
-WHERE l.provider = 'asql' AND l.classoid = 'pg_class'::regclass AND l.label LIKE 'thing %';
-GRANT SELECT ON asql.things TO PUBLIC;

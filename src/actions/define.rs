@@ -10,7 +10,7 @@ use crate::pg::role::RunAs;
 use crate::pg::script::Script;
 use crate::pg::value::Column;
 use crate::secrets::{self, Mailer};
-use crate::syntax::{self, Fragment, Ident, Object, OnEdge, Spliced, WrittenAction};
+use crate::syntax::{self, CreateThing, Fragment, Ident, Object, OnEdge, Spliced, WrittenAction};
 use crate::template::{Field, Place, Template};
 
 struct Checker<'a> {
@@ -55,20 +55,26 @@ pub fn define(text: &str, written: &WrittenAction, scope: &Scope, owner: Oid) ->
     }
 }
 
-/// `columns` are the set's.
-pub fn define_edges(text: &str, clauses: &[OnEdge], columns: Vec<Column>, owner: Oid) -> Vec<Edge> {
-    let scope = Scope::Set(columns.clone());
+/// `columns` are those of the set or the Thing.
+pub fn define_edges(text: &str, statement: &CreateThing, columns: Vec<Column>, owner: Oid) -> Vec<Edge> {
+    let (clauses, scope) = (&statement.edges, Scope::Edge(columns.clone(), statement.kind));
     let edge = |(at, clause): (usize, &OnEdge)| {
-        let alike =
-            clauses[..at].iter().filter(|other| other.rise == clause.rise && other.bit.text == clause.bit.text).count();
+        let (bit, rise) = (&clause.bit.text, clause.rise);
+        let alike = clauses[..at].iter().filter(|other| other.rise == rise && other.bit.text == *bit).count();
         let number = if alike == 0 { String::new() } else { format!(" {}", alike + 1) };
+        let (turn, column) = match clause.condition {
+            Some(_) => ("", columns.len() + at),
+            None => (
+                if rise { "rise " } else { "fall " },
+                columns.iter().position(|column| column.name == *bit).expect("the parser has found the bit"),
+            ),
+        };
         Edge {
-            act: format!("{} {}{number}", if clause.rise { "rise" } else { "fall" }, clause.bit.text),
-            rise: clause.rise,
-            column: columns
-                .iter()
-                .position(|column| column.name == clause.bit.text)
-                .expect("the parser has found the bit"),
+            act: format!("{turn}{bit}{number}"),
+            rise,
+            column,
+            label: clause.condition.as_ref().map(|_| bit.clone()),
+            shadow: clause.shadow,
             action: define(text, &clause.action, &scope, owner),
             text: clause.action.source.text.clone(),
         }

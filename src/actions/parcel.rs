@@ -87,7 +87,7 @@ impl Dispatch {
         }
         let mut value = |field: &Field| match field {
             Field::Secret(name) => self.secrets.get(name).map(|secret| secret.as_str()).into(),
-            Field::Value(path) => self.scope.find(path).map(|found| job.value(&self.scope, &found)).unwrap_or_default(),
+            Field::Value(path) => job.field(&self.scope, path),
         };
         let mut render = |template: &Template| template.render(&mut value);
         Ok(match &self.form {

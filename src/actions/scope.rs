@@ -2,13 +2,14 @@
 
 use crate::pg::script::Named;
 use crate::pg::value::{Column, Type};
+use crate::syntax::Kind;
 use serde_json::{Value as Json, json};
 use std::cell::OnceCell;
 
 #[derive(Clone)]
 pub enum Scope {
-    /// The key comes first.
-    Set(Vec<Column>),
+    /// Of a set or a Thing. The key comes first.
+    Edge(Vec<Column>, Kind),
     Queue,
     Cron,
 }
@@ -23,7 +24,7 @@ pub(super) enum Found<'a> {
 impl Scope {
     fn built_in(&self) -> &'static [&'static str] {
         match self {
-            Self::Set(_) => &["key", "bit", "edge", "set", "id"],
+            Self::Edge(..) => &["key", "bit", "edge", "set", "id"],
             Self::Queue => &["queue", "id", "key"],
             Self::Cron => &["cron", "id"],
         }
@@ -31,7 +32,7 @@ impl Scope {
 
     /// The error is a message and a hint.
     pub(super) fn find<'a>(&self, path: &'a [String]) -> Result<Found<'a>, (String, String)> {
-        let columns = if let Self::Set(columns) = self { &columns[..] } else { &[] };
+        let columns = if let Self::Edge(columns, _) = self { &columns[..] } else { &[] };
         let (is_built_in, is_column) = (
             |name: &str| self.built_in().contains(&name),
             |name: &str| columns.iter().any(|column| column.name == name),
@@ -71,12 +72,13 @@ impl Scope {
             ty: ty.without_modifier(),
         };
         match self {
-            Self::Set(columns) => {
+            Self::Edge(columns, kind) => {
+                let qualifier = &*kind.keyword().to_lowercase();
                 let cells =
-                    columns.iter().map(|column| (named(&["cells", &column.name], column.ty), Some(&*column.name)));
+                    columns.iter().map(|column| (named(&[qualifier, &column.name], column.ty), Some(&*column.name)));
                 cells
                     .chain(
-                        [&["cells", "key"][..], &["key"]]
+                        [&[qualifier, "key"][..], &["key"]]
                             .map(|words| (named(words, columns[0].ty), Some(&*columns[0].name))),
                     )
                     .collect()
@@ -93,7 +95,7 @@ pub struct Occasion<'a> {
     /// Of the queue or the cron.
     name: &'a str,
     key: Option<&'a str>,
-    /// For a set: its name, key, bit and edge, and the cells as `values`.
+    /// For an edge: its name, key, bit and edge, and the cells as `values`.
     written: &'a str,
     /// A queue's `DO` takes the payload as it is.
     parsed: OnceCell<Option<Json>>,
@@ -112,17 +114,26 @@ impl<'a> Occasion<'a> {
         self.parsed().unwrap_or(&Json::Null)
     }
 
+    /// Whether the job only records what it would do.
+    pub fn is_shadow(&self, scope: &Scope) -> bool {
+        matches!(scope, Scope::Edge(_, Kind::Thing)) && self.payload()["shadow"] == true
+    }
+
     pub(super) fn is_too_deep(&self) -> bool {
         !self.written.is_empty() && self.parsed().is_none()
     }
 
-    pub(super) fn value(&self, scope: &Scope, found: &Found) -> Json {
+    pub(super) fn field(&self, scope: &Scope, path: &[String]) -> Json {
+        scope.find(path).map(|found| self.value(scope, &found)).unwrap_or_default()
+    }
+
+    fn value(&self, scope: &Scope, found: &Found) -> Json {
         match (found, scope) {
             (Found::BuiltIn("id"), _) => self.id.into(),
             (Found::BuiltIn("key"), _) => self.key.into(),
-            (Found::BuiltIn(name), Scope::Set(_)) => self.payload()[name].clone(),
+            (Found::BuiltIn(name), Scope::Edge(..)) => self.payload()[name].clone(),
             (Found::BuiltIn(_), _) => self.name.into(),
-            (Found::Column(name), Scope::Set(columns)) if columns[0].name == *name => self.key.into(),
+            (Found::Column(name), Scope::Edge(columns, _)) if columns[0].name == *name => self.key.into(),
             (Found::Column(name), _) => self.payload()["values"][name].clone(),
             (Found::Payload(path), _) => path
                 .iter()
@@ -136,7 +147,7 @@ impl<'a> Occasion<'a> {
     pub(super) fn default_body(&self, scope: &Scope) -> Json {
         let (id, payload) = (self.id, self.payload());
         match scope {
-            Scope::Set(_) => {
+            Scope::Edge(..) => {
                 json!({ "set": payload["set"], "key": self.key, "bit": payload["bit"], "edge": payload["edge"], "id": id, "values": payload["values"] })
             }
             Scope::Queue => json!({ "queue": self.name, "id": id, "payload": payload }),
@@ -147,7 +158,7 @@ impl<'a> Occasion<'a> {
     /// The text of a `DO`'s parameter.
     pub(super) fn text(&self, scope: &Scope, column: Option<&str>) -> Option<String> {
         match (column, scope) {
-            (Some(name), Scope::Set(columns)) if columns[0].name == name => self.key.map(Into::into),
+            (Some(name), Scope::Edge(columns, _)) if columns[0].name == name => self.key.map(Into::into),
             (Some(name), _) => match &self.payload()["values"][name] {
                 Json::Null => None,
                 Json::String(text) => Some(text.clone()),

@@ -8,8 +8,8 @@ use crate::secrets::{self, Mailer};
 use crate::syntax::{Kind, Name, Object};
 use crate::{actions, crons, queues, things};
 
-/// A set, if there is no kind of object.
-struct User(Option<Object>, Name);
+/// What it is, and its name.
+struct User(Result<Object, Kind>, Name);
 
 fn users(object: Object, name: &str) -> Vec<User> {
     let named = |schema, name| Name { schema, name, offset: 0 };
@@ -20,7 +20,8 @@ fn users(object: Object, name: &str) -> Vec<User> {
             .and_then(|(_, view)| Options::of(view))
             .is_some_and(|options| options.edges.iter().any(|edge| uses(&edge.action)))
     };
-    let sets = catalog::labelled(|label| Face::Cells.is_in(label)).into_iter().filter(set_uses);
+    let sets =
+        catalog::labelled(|label| Face::Cells.is_in(label) || Face::Thing.is_in(label)).into_iter().filter(set_uses);
     let queues = Queue::all()
         .into_iter()
         .filter(|&queue| Queue::of(queue).and_then(|queue| queue.action).is_some_and(|(action, _)| uses(&action)));
@@ -28,10 +29,10 @@ fn users(object: Object, name: &str) -> Vec<User> {
     let mailers = Mailer::all()
         .into_iter()
         .filter(|(_, mailer)| object == Object::Secret && mailer.secret().as_deref() == Some(name));
-    sets.map(|set| User(None, of_relation(set)))
-        .chain(queues.map(|queue| User(Some(Object::Queue), of_relation(queue))))
-        .chain(crons.map(|(name, _)| User(Some(Object::Cron), named(None, name))))
-        .chain(mailers.map(|(name, _)| User(Some(Object::Mailer), named(None, name))))
+    sets.map(|set| User(Err(things::kind_of(set)), of_relation(set)))
+        .chain(queues.map(|queue| User(Ok(Object::Queue), of_relation(queue))))
+        .chain(crons.map(|(name, _)| User(Ok(Object::Cron), named(None, name))))
+        .chain(mailers.map(|(name, _)| User(Ok(Object::Mailer), named(None, name))))
         .collect()
 }
 
@@ -60,7 +61,7 @@ pub fn drop_object(object: Object, text: &str, name: &Name, if_exists: bool, cas
 fn drop_users(object: Object, text: &str, name: &Name, cascade: bool) {
     for User(kind, user) in users(object, &name.name) {
         let (title, user) =
-            (format!("{} {user}", kind.map_or("set", Object::noun)), Name { offset: name.offset, ..user });
+            (format!("{} {user}", kind.map_or_else(Kind::noun, Object::noun)), Name { offset: name.offset, ..user });
         if !cascade {
             let error = Error::new(
                 Code::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
@@ -70,8 +71,8 @@ fn drop_users(object: Object, text: &str, name: &Name, cascade: bool) {
         }
         Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, format!("drop cascades to {title}")).notice();
         match kind {
-            Some(kind) => drop_object(kind, text, &user, true, true),
-            None => things::drop_things(Kind::Set, text, &[user], true, true),
+            Ok(kind) => drop_object(kind, text, &user, true, true),
+            Err(kind) => things::drop_things(kind, text, &[user], true, true),
         }
     }
 }

@@ -6,8 +6,8 @@ use crate::pg::hooks::{Tag, Translation};
 use crate::pg::parse::literal_at;
 use crate::pg::prepared::Statements;
 use crate::pg::{settings, xact};
-use crate::syntax::{self, Command, Filter, Kind, Object, Report, Spliced, Statement};
-use crate::{cells, crons, queues, secrets, things};
+use crate::syntax::{self, Command, Filter, Kind, Object, Report, Spliced, Statement, Steering};
+use crate::{cells, crons, jobs, queues, secrets, things};
 
 const SHOW: Statements = Statements(include_str!("show.sql"));
 
@@ -30,7 +30,17 @@ pub fn report(text: &str) -> Translation {
     let sql = match &report {
         Report::ShowThings => generated(SHOW.text("thing"), 0),
         Report::ShowSets => generated(SHOW.text("set"), 0),
-        Report::ShowThing { name, keys } => things::show_sql(find(Kind::Thing, name), name.offset, keys.as_deref()),
+        Report::ShowThing { name, keys, as_of } => {
+            things::show_sql(find(Kind::Thing, name), name.offset, keys.as_deref(), as_of.as_ref())
+        }
+        Report::ShowHistory { name, key } => things::history_sql(find(Kind::Thing, name), name.offset, key),
+        Report::ShowThingActs(name) => {
+            generated(&jobs::edge_acts_sql(find(Kind::Thing, name), ", a.would"), name.offset)
+        }
+        Report::WhatIf { statements, parameters } => generated(&things::what_if_sql(text, statements, *parameters), 0),
+        Report::WaitThing { name, since, timeout } => {
+            things::wait_sql(find(Kind::Thing, name), name.offset, [since.as_ref(), timeout.as_ref()])
+        }
         Report::ShowSet { name, filter } => cells::show_sql(find(Kind::Set, name), name.offset, filter),
         Report::Verify(kind, name) => generated(&things::verify_sql(find(*kind, name)), name.offset),
         Report::ShowObjects(object) => generated(SHOW.text(object.noun()), 0),
@@ -41,26 +51,41 @@ pub fn report(text: &str) -> Translation {
         Report::ExplainThing(name) => generated(&things::explain_sql(find(Kind::Thing, name)), name.offset),
     };
     let hint = match report {
-        Report::ShowThing { keys: Some(_), .. } | Report::ShowSet { filter: Filter::Key(_), .. } => {
-            Some("A key must be a value of the key column's type.")
+        Report::ShowThing { as_of: Some(_), .. } => {
+            Some("A key must be a value of the key column's type, and AS OF takes a time.")
         }
+        Report::ShowThing { keys: Some(_), .. }
+        | Report::ShowHistory { .. }
+        | Report::ShowSet { filter: Filter::Key(_), .. } => Some("A key must be a value of the key column's type."),
         Report::ShowSet { filter: Filter::Where(_), .. } => Some("The condition is SQL over the key and the cells."),
+        Report::WaitThing { .. } => Some("SINCE takes a cursor from an earlier WAIT, and TIMEOUT a number of seconds."),
         _ => None,
     };
+    let inner = if let Report::WhatIf { statements, .. } = report { statements } else { Vec::new() };
+    let inner = inner.into_iter().map(|statement| translation(statement.into(), text, None)).collect();
+    Translation { inner, ..translation(sql, text, hint) }
+}
+
+fn translation(sql: Spliced, text: &str, hint: Option<&'static str>) -> Translation {
     let text = text.to_owned();
     Translation {
         sql: sql.text.clone(),
         locate: Box::new(move |error| hint.into_iter().fold(error.traced(&sql, &text), Error::or_hint)),
+        inner: Vec::new(),
     }
 }
 
 /// For any other statement.
 pub fn command(text: &str) -> Tag {
+    let committer = xact::Committer::of_statement();
     let Statement::Command(command) = parse(text) else { unreachable!("its first words said that it returns no rows") };
     let (tag, name) = match &command {
         Command::Create(statement) => (Tag::Create, format!("CREATE {}", statement.kind.keyword())),
         Command::Drop { kind, .. } => (Tag::Drop, format!("DROP {}", kind.keyword())),
         Command::RefreshThing(_) => (Tag::Refresh, "REFRESH THING".into()),
+        Command::SteerThing(_, Steering::Pause) => (Tag::Call, "PAUSE THING".into()),
+        Command::SteerThing(_, Steering::Resume) => (Tag::Call, "RESUME THING".into()),
+        Command::SteerThing(..) => (Tag::Call, "SET THING".into()),
         Command::CreateSecret { .. } => (Tag::Call, "CREATE SECRET".into()),
         Command::CreateMailer(_) => (Tag::Call, "CREATE MAILER".into()),
         Command::CreateQueue(_) => (Tag::Create, "CREATE QUEUE".into()),
@@ -74,12 +99,14 @@ pub fn command(text: &str) -> Tag {
         Command::RunCron(_) => (Tag::Call, "RUN CRON".into()),
     };
     xact::refuse_if_read_only(&name);
+    let mut to_build = None;
     things::own_ddl(|| match &command {
         Command::Create(statement) => things::create(text, statement),
         Command::Drop { kind, names, if_exists, cascade } => {
             things::drop_things(*kind, text, names, *if_exists, *cascade)
         }
         Command::RefreshThing(name) => things::refresh(text, name),
+        Command::SteerThing(name, steering) => to_build = things::steer(text, name, *steering),
         Command::CreateSecret { name, if_exists, value } => {
             let value = literal_at(text, value);
             amend(|| secrets::create_secret(&name.text, &value, *if_exists), |error| error.at(text, name.offset));
@@ -97,5 +124,7 @@ pub fn command(text: &str) -> Tag {
         Command::RetryQueue(name) => queues::retry_dead(text, name),
         Command::RunCron(name) => crons::run(text, name),
     });
+    // Otherwise the worker builds it, after the commit.
+    to_build.zip(committer).into_iter().for_each(|(view, committer)| things::build(view, &committer));
     tag
 }

@@ -1,6 +1,6 @@
 //! Rows with weights: how many copies came or, when negative, went.
 
-use super::{ImageMap, entry_bytes};
+use super::{ImageMap, RECORD, entry_bytes};
 use crate::pg::error::check_for_interrupts;
 use crate::pg::memory::Memory;
 use crate::pg::rows::{RowStore, memory_limit};
@@ -50,11 +50,11 @@ impl RowBag {
             return;
         }
         if self.spills.is_empty() {
-            self.spills.push(RowStore::spill_file(&[Type::BYTEA, Type::INT8]));
+            self.spills.push(RowStore::spill_file(&RECORD));
         }
         let mut memory = Memory::scratch();
         for (image, weight) in self.rows.drain(..) {
-            memory.turn(|| self.spills[0].push(&[Value::bytea(&image), weight.into()]));
+            memory.turn(|| self.spills[0].push(&[weight.into(), Value::bytea(&image)]));
         }
         self.bytes = 0;
     }
@@ -75,9 +75,22 @@ impl RowBag {
         self.rows.len() + self.spills.iter().map(RowStore::count).sum::<usize>()
     }
 
+    /// Gives it as rows of `RECORD`.
+    pub fn export(&self, mut each: impl FnMut(&[Value])) {
+        self.spills.iter().for_each(|spill| spill.for_each(&mut each));
+        let mut memory = Memory::scratch();
+        self.rows.iter().for_each(|(image, &weight)| memory.turn(|| each(&[weight.into(), Value::bytea(image)])));
+    }
+
+    /// Takes a row that `export` gave.
+    pub fn import(&mut self, record: &[Value]) {
+        self.add_image(Type::BYTEA.image(&record[1]), record[0].int());
+        self.spill_if_full();
+    }
+
     /// What `each` allocates is freed after each row.
     pub fn for_each(&self, types: &[Type], mut each: impl FnMut(&[Value], i64)) {
-        let (mut row, mut record, mut memory) = (Vec::new(), Vec::new(), Memory::scratch());
+        let (mut row, mut memory) = (Vec::new(), Memory::scratch());
         let mut visit = |image: &[u8], weight| {
             check_for_interrupts();
             memory.turn(|| {
@@ -87,10 +100,7 @@ impl RowBag {
             });
         };
         for spill in &self.spills {
-            spill.rewind();
-            while spill.next(&mut record) {
-                visit(Type::BYTEA.image(&record[0]), record[1].int());
-            }
+            spill.for_each(|record| visit(Type::BYTEA.image(&record[1]), record[0].int()));
         }
         self.rows.iter().for_each(|(image, &weight)| visit(image, weight));
     }

@@ -12,7 +12,7 @@ const OPERATIONS: [&str; 3] = ["insert", "update", "delete"];
 const SOURCES: usize = u64::BITS as usize / OPERATIONS.len();
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Causes(pub(super) u64);
+pub struct Causes(pub u64);
 
 impl Causes {
     #[inline]
@@ -29,10 +29,6 @@ impl Causes {
     pub fn each(self) -> impl Iterator<Item = (usize, &'static str)> {
         let bits = (0..(u64::BITS - self.0.leading_zeros()) as usize).filter(move |bit| self.0 >> bit & 1 == 1);
         bits.map(|bit| (bit / OPERATIONS.len(), OPERATIONS[bit % OPERATIONS.len()]))
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
     }
 
     pub fn only_inserts(self) -> bool {

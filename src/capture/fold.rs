@@ -1,6 +1,6 @@
 //! Folding rows into a difference for each group.
 
-use super::{Causes, ImageMap, Measure, State, entry_bytes};
+use super::{Causes, ImageMap, Measure, RECORD, State, entry_bytes};
 use crate::aggregate::codec;
 use crate::pg::equality::{Equality, combine_hashes};
 use crate::pg::error::{Error, amend};
@@ -206,8 +206,21 @@ impl Folder {
         table.next_look = table.bytes;
     }
 
-    /// What the table holds in memory, as rows of `RECORD`.
-    pub(super) fn records(&self, table: &GroupTable, mut each: impl FnMut(&[Value])) {
+    /// Gives the whole table as rows of `RECORD`.
+    pub fn export(&self, table: &GroupTable, mut each: impl FnMut(&[Value])) {
+        table.spills.iter().for_each(|spill| spill.for_each(&mut each));
+        self.records(table, each);
+    }
+
+    /// Takes a row that `export` gave.
+    pub fn import(&self, table: &mut GroupTable, record: &[Value]) {
+        let mut states = Vec::new();
+        let (image, tally) = self.read_record(Type::BYTEA.image(&record[1]), &mut states).expect("a record is whole");
+        self.update(table, image, tally, |index, measure, state| measure.merge(state, &states[index]));
+    }
+
+    /// What the table holds in memory.
+    fn records(&self, table: &GroupTable, mut each: impl FnMut(&[Value])) {
         let (mut bytes, mut memory) = (Vec::new(), Memory::scratch());
         for (at, (image, tally)) in table.tallies.iter().enumerate() {
             bytes.clear();
@@ -242,6 +255,3 @@ impl Folder {
         }
     }
 }
-
-/// A spilled difference: the hash of its group, and its bytes.
-pub(super) const RECORD: [Type; 2] = [Type::INT8, Type::BYTEA];

@@ -1,7 +1,7 @@
 //! Bringing the differences of one group together, whatever images its key had and wherever they lie.
 
-use super::fold::{RECORD, Tally};
-use super::{Causes, Folder, GroupTable, Image, Measure, State};
+use super::fold::Tally;
+use super::{Causes, Folder, GroupTable, Image, Measure, RECORD, State};
 use crate::aggregate::codec;
 use crate::pg::HashMap;
 use crate::pg::memory::Memory;
@@ -112,16 +112,8 @@ impl Folder {
     }
 
     fn sort(&self, tables: &[&GroupTable]) -> Sorter {
-        let (mut sorter, mut record) = (Sorter::new(&RECORD, false), Vec::new());
-        for table in tables {
-            for spill in &table.spills {
-                spill.rewind();
-                while spill.next(&mut record) {
-                    sorter.push(&record);
-                }
-            }
-            self.records(table, |record| sorter.push(record));
-        }
+        let mut sorter = Sorter::new(&RECORD, false);
+        tables.iter().for_each(|table| self.export(table, |record| sorter.push(record)));
         sorter
     }
 }

@@ -8,6 +8,8 @@ mod layers;
 mod measure;
 mod totals;
 
+use crate::pg::value::Type;
+
 pub use bag::RowBag;
 pub use cause::{Causes, Operation};
 pub use fold::{Folder, GroupTable, Recipe};
@@ -15,6 +17,9 @@ pub use gather::{Gathered, Group};
 pub use layers::Layers;
 pub use measure::{Measure, State};
 pub use totals::Totals;
+
+/// A change outside memory: a row's weight and its image, or a group's hash and its difference.
+const RECORD: [Type; 2] = [Type::INT8, Type::BYTEA];
 
 /// Values as bytes. Equal bytes mean equal values, though not always the reverse.
 type Image = smallvec::SmallVec<[u8; 16]>;

@@ -1,6 +1,7 @@
 //! An action as it is stored, in a label or in `asql.cron`. Owners can write their labels, so nothing
 //! here is trusted: rights are checked at each run.
 
+use crate::pg::value::Value;
 use serde::{Deserialize, Serialize};
 
 /// Apart from SQL and names, each text is a template.
@@ -44,16 +45,33 @@ impl Action {
     }
 }
 
-/// `ON RISE` or `ON FALL`.
+/// `ON RISE` or `ON FALL` of a set, or `WHEN` of a Thing.
 #[derive(Serialize, Deserialize, Clone)]
 pub struct Edge {
     /// Such as `rise ready`, or `rise ready 2` for a second one. Jobs find their action by it, also after
     /// the set has been replaced.
     pub act: String,
     pub rise: bool,
-    /// The bit's place among the set's columns.
+    /// The place of its bit among the values. A Thing's conditions follow its columns.
     pub column: usize,
+    /// Of a condition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// Its jobs only record what they would do.
+    #[serde(default)]
+    pub shadow: bool,
     pub action: Action,
     /// The action as it was written.
     pub text: String,
+}
+
+impl Edge {
+    /// A key without a row has every bit off.
+    pub fn is_on(&self, row: Option<&[Value]>) -> bool {
+        row.and_then(|row| row.get(self.column)).is_some_and(|bit| bit.is_true())
+    }
+
+    pub fn fires(&self, before: Option<&[Value]>, after: Option<&[Value]>) -> bool {
+        self.is_on(after) == self.rise && self.is_on(before) != self.rise
+    }
 }

@@ -17,6 +17,11 @@ pub struct Counters {
     pub version: i64,
     pub recomputes: i64,
     pub full_recomputes: i64,
+    /// Moves on after each commit that changed the relation. 0 until someone asks for it.
+    pub(super) commits: i64,
+    /// How far a build has come.
+    pub rows_read: i64,
+    pub rows_written: i64,
     /// For `next_number`: how far its sequence has been moved.
     bound: i64,
 }
@@ -30,9 +35,10 @@ static TABLE: Shared<Locked<Bucket>> = Shared::new(c"asql counters", || BUCKETS)
 
 pub fn init() {
     TABLE.request();
+    super::news::init();
 }
 
-fn with_counters<T>(thing: Oid, work: impl FnOnce(&mut Counters) -> T) -> T {
+pub fn with_counters<T>(thing: Oid, work: impl FnOnce(&mut Counters) -> T) -> T {
     let key = (xact::database().to_u32(), thing.to_u32());
     let hash = (u64::from(key.0) << 32 | u64::from(key.1)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
     let mut locked = TABLE.get()[hash as usize % BUCKETS].write();
@@ -100,6 +106,9 @@ pub fn next_number(sequence: Oid) -> i64 {
 }
 
 pub fn add_recomputes(thing: Oid, groups: i64, whole: bool) {
+    if crate::pg::error::is_rehearsing() {
+        return;
+    }
     with_counters(thing, |counters| {
         counters.recomputes += groups;
         counters.full_recomputes += i64::from(whole);

@@ -2,6 +2,7 @@
 
 mod action;
 mod counters;
+pub mod news;
 mod options;
 mod parts;
 mod queue;
@@ -9,7 +10,7 @@ mod registry;
 mod settings;
 
 pub use action::{Action, Edge};
-pub use counters::{add_recomputes, counters, init, next_number, next_version, reset_counters};
+pub use counters::{add_recomputes, counters, init, next_number, next_version, reset_counters, with_counters};
 pub use options::Options;
 pub use parts::{Face, Parts, STORE_SCHEMA};
 pub use queue::Queue;

@@ -2,6 +2,7 @@
 
 use super::{Edge, Settings};
 use crate::pg::role::RunAs;
+use crate::pg::value::stable_hash;
 use crate::pg::{Oid, catalog};
 use crate::syntax::{CreateThing, Kind};
 use serde::{Deserialize, Serialize};
@@ -13,10 +14,18 @@ pub struct Options {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub every: Option<String>,
     pub has_reads: bool,
-    is_set: bool,
+    pub is_set: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edges: Vec<Edge>,
     pub settings: Settings,
+    /// Days of history, or 0.
+    #[serde(default)]
+    pub keep_days: u32,
+    #[serde(default)]
+    pub paused: bool,
+    /// The build that ends the pause sets off actions.
+    #[serde(default)]
+    pub acts_on_resume: bool,
 }
 
 impl Options {
@@ -30,6 +39,9 @@ impl Options {
             is_set: statement.kind == Kind::Set,
             edges: Vec::new(),
             settings: Settings::current(),
+            keep_days: statement.keep_days.unwrap_or(0),
+            paused: statement.no_data,
+            acts_on_resume: statement.no_data && statement.act_existing,
         }
     }
 
@@ -41,8 +53,24 @@ impl Options {
         if self.is_set { Kind::Set } else { Kind::Thing }
     }
 
-    pub fn to_json(&self) -> String {
+    fn to_json(&self) -> String {
         serde_json::to_string(self).expect("text maps are JSON")
+    }
+
+    pub fn save(&self, view: Oid) {
+        catalog::set_label(view, &self.to_json());
+    }
+
+    /// Leaves out what `SET THING`, `PAUSE` and `RESUME` change.
+    pub fn fingerprint(&self) -> i64 {
+        let mut fixed = Self { keep_days: 0, paused: false, acts_on_resume: false, ..self.clone() };
+        fixed.edges.iter_mut().for_each(|edge| edge.shadow = false);
+        stable_hash(fixed.to_json().as_bytes())
+    }
+
+    /// How many `WHEN` clauses it has.
+    pub fn conditions(&self) -> usize {
+        if self.is_set { 0 } else { self.edges.len() }
     }
 
     pub fn time_zone(&self) -> &str {

@@ -96,12 +96,17 @@ impl Parts {
 
     /// The version's sequence belongs to the rows.
     pub fn all(&self) -> impl Iterator<Item = Oid> + '_ {
-        [Self::VIEW, Self::READS, Self::ROWS].into_iter().filter_map(|suffix| self.find(suffix))
+        [Self::VIEW, Self::READS, Self::WHEN, Self::ROWS, Self::HISTORY]
+            .into_iter()
+            .filter_map(|suffix| self.find(suffix))
     }
 
     pub const VIEW: &str = "";
     /// A view over the tables of `READS`.
     pub const READS: &str = "_reads";
+    /// A view of the conditions of `WHEN`, over the query.
+    pub const WHEN: &str = "_when";
+    pub const HISTORY: &str = "_history";
     pub const ROWS: &str = "_rows";
     pub const VERSION: &str = "_version";
     /// The index of the rows.

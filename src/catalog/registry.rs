@@ -44,6 +44,18 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The reasons for being stale that only `RESUME THING` and its build put an end to.
+    pub const PAUSED: &str = "it is paused";
+    pub const BUILDING: &str = "it is being built";
+
+    pub fn is_paused(&self) -> bool {
+        self.stale.as_deref() == Some(Self::PAUSED)
+    }
+
+    pub fn is_building(&self) -> bool {
+        self.stale.as_deref() == Some(Self::BUILDING)
+    }
+
     fn read(row: &[Value]) -> Option<Self> {
         let [view, thing, into, is_set, fingerprint, sources, tables, watched, uses_code, stale, clock, expires] = *row
         else {
@@ -87,6 +99,7 @@ impl Entry {
 
     pub fn remove(&self) {
         write(self.links.view, None);
+        super::news::tell_at_commit(self.links.thing);
         if self.is_set {
             resident::forget_at_commit(self.links.view);
         }

@@ -4,5 +4,5 @@ mod definition;
 mod show;
 mod status;
 
-pub use show::{acts_sql, show_sql};
+pub use show::show_sql;
 pub use status::{status, tally};

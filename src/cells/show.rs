@@ -1,5 +1,6 @@
 //! `SHOW CELLS name`, which is a SELECT from the set.
 
+use crate::jobs;
 use crate::pg::equality::Equality;
 use crate::pg::{Oid, catalog};
 use crate::syntax::{Filter, Spliced, quote_ident};
@@ -21,16 +22,10 @@ pub fn show_sql(set: Oid, offset: usize, filter: &Filter) -> Spliced {
                 .add_copy(given)
                 .add(&format!(") AS {})", key.ty.name()), given.offset)
         }
-        // Naming the set has the executor check the caller's rights on it.
-        Filter::Acts => sql.add(&acts_sql(set, &format!("NOT EXISTS ({select} WHERE false)")), offset),
+        Filter::Acts => sql.add(&jobs::edge_acts_sql(set, ""), offset),
     };
     if *filter != Filter::Acts && Equality::of(key.ty).is_sortable() {
         sql.add(" ORDER BY 1", offset);
     }
     sql
-}
-
-/// The latest jobs of a set, or of the cron table.
-pub fn acts_sql(relation: Oid, condition: &str) -> String {
-    include_str!("acts.sql").replace("{relation}", &catalog::regclass(relation)).replace("{condition}", condition)
 }

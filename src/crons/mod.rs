@@ -112,5 +112,5 @@ pub fn tick() -> Option<Timestamp> {
 
 pub fn acts_sql(text: &str, name: &Ident) -> String {
     check(text, &name.text, name.offset);
-    crate::cells::acts_sql(cron_table(), &format!("a.source = {}", quote_literal(&name.text)))
+    jobs::acts_sql(cron_table(), &format!("a.source = {}", quote_literal(&name.text)), "")
 }

@@ -12,8 +12,12 @@ use crate::pg::{Oid, catalog};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
-    Set,
-    Queue { tries: u32, paused: bool },
+    /// Of a set or a Thing.
+    Edge,
+    Queue {
+        tries: u32,
+        paused: bool,
+    },
     Cron,
 }
 
@@ -78,16 +82,18 @@ impl Channel {
             .behind(source)
             .map(|entry| entry.links.view)
             .or_else(|| Some(crate::catalog::Parts::behind(source)?.1))?;
-        let Options { edges, settings, .. } = Options::of(view)?;
+        let options = Options::of(view)?;
+        let (kind, Options { edges, settings, .. }) = (options.kind(), options);
         let action = edges.into_iter().find(|edge| edge.act == act)?.action;
-        let scope = Scope::Set(
+        let scope = Scope::Edge(
             Relation::try_open(source, Mode::AccessShare)?.columns().into_iter().map(|(_, column)| column).collect(),
+            kind,
         );
         Some(Self {
             source,
             act,
             name,
-            origin: Origin::Set,
+            origin: Origin::Edge,
             owner,
             concurrency: usize::MAX,
             action: Some(action),

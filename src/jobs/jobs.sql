@@ -88,13 +88,15 @@ DELETE FROM asql.job WHERE id = ANY ($1::bigint[])
 
 -- name: log
 WITH ended AS (
-    SELECT * FROM json_to_recordset($1::json) AS ended(source oid, act text, id bigint, key text, result text, tries bigint)
+    SELECT * FROM json_to_recordset($1::json)
+        AS ended(source oid, act text, id bigint, key text, result text, tries bigint, would jsonb)
 ), noted AS (
     UPDATE asql.cron SET last_run = now(), last_result = ended.result
     FROM ended WHERE ended.source = 'asql.cron'::regclass AND cron.name = ended.act
 )
 INSERT INTO asql.act_log
-SELECT source, CASE WHEN source = 'asql.cron'::regclass THEN act ELSE '' END, clock_timestamp(), id, act, key, result, tries
+SELECT source, CASE WHEN source = 'asql.cron'::regclass THEN act ELSE '' END, clock_timestamp(), id, act, key, result, tries,
+       would
 FROM ended
 
 -- name: prune_log

@@ -1,5 +1,6 @@
 //! The one job table behind actions, queues and cron, and the board through which workers hear of it.
 
+mod acts;
 pub mod board;
 mod channel;
 mod held;
@@ -7,6 +8,7 @@ mod lanes;
 mod push;
 mod table;
 
+pub use acts::{acts_sql, edge_acts_sql};
 pub use channel::{Channel, Origin, cron_action, cron_table};
 pub use held::{hold, is_held, is_server_held, look_for_work, resume, say_if_held};
 pub use lanes::follow_nudges;

@@ -3,7 +3,7 @@
 
 use super::SQL;
 use super::board::{self, Work};
-use crate::catalog::next_number;
+use crate::catalog::{news, next_number};
 use crate::pg::builtin::Timestamp;
 use crate::pg::cursor::{Comparison, Condition, Cursor};
 use crate::pg::equality::Equality;
@@ -13,7 +13,7 @@ use crate::pg::prepared::Parameter;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
-use crate::pg::{Oid, builtin, xact};
+use crate::pg::{HashMap, Oid, builtin, xact};
 
 const MOST_DEPTH: i64 = 100;
 const LANE_PAUSE: Timestamp = 100_000;
@@ -34,8 +34,8 @@ pub struct NewJob<'a> {
     /// `None` for now.
     pub run_at: Option<Timestamp>,
     pub lane: Option<i64>,
-    /// With its hash.
-    pub key: Option<(&'a str, i64)>,
+    /// With its hash. That of a Thing's row may be NULL.
+    pub key: Option<(Option<&'a str>, i64)>,
     pub payload: Value,
 }
 
@@ -72,7 +72,7 @@ impl Pusher {
                 work: Some(Work::Delivery),
                 run_at: None,
                 lane: None,
-                key: Some(("", key_hash)),
+                key: Some((None, key_hash)),
                 payload: Value::NULL,
             },
             b'n',
@@ -99,7 +99,15 @@ impl Pusher {
             &[
                 &[id.into(), job.source.into(), job.act.into()],
                 &numbers[..],
-                &[job.lane.into(), key_hash.into(), key.into(), false.into(), job.payload, none, error.into()],
+                &[
+                    job.lane.into(),
+                    key_hash.into(),
+                    key.flatten().into(),
+                    false.into(),
+                    job.payload,
+                    none,
+                    error.into(),
+                ],
             ]
             .concat(),
         );
@@ -109,7 +117,7 @@ impl Pusher {
 
     /// Gives the job that is already waiting with this key, if there is one.
     pub fn push_once(&mut self, job: NewJob) -> i64 {
-        let Some((key, hash)) = job.key.filter(|_| job.depth() <= MOST_DEPTH) else { return self.push(job) };
+        let Some((Some(key), hash)) = job.key.filter(|_| job.depth() <= MOST_DEPTH) else { return self.push(job) };
         job.work.into_iter().for_each(|work| board::post_at_commit(work, 0));
         let run_at = (Type::TIMESTAMPTZ, job.run_at.unwrap_or_else(xact::wall_clock).into());
         let args = || {
@@ -139,6 +147,9 @@ impl Pusher {
     }
 }
 
+/// The sources that had no failed job, each with the count of commits that had failed one by then.
+static NONE_FAILED: Local<HashMap<Oid, i64>> = Local::new();
+
 /// The keys of one source that have a failed job.
 pub struct FailedKeys {
     cursor: Cursor,
@@ -149,11 +160,20 @@ impl FailedKeys {
     /// `None` if there are none.
     pub fn of(source: Oid) -> Option<Self> {
         let tables = crate::catalog::registry().job_tables?;
-        let mut cursor = Cursor::open(tables.jobs, tables.failed, Mode::AccessShare, Snapshot::own_and_committed());
+        let failures = news::count(tables.failed);
+        if NONE_FAILED.with(|all| all.get(&source) == Some(&failures)) {
+            return None;
+        }
+        let (relation, mut cursor) =
+            (source, Cursor::open(tables.jobs, tables.failed, Mode::AccessShare, Snapshot::own_and_committed()));
         let source =
             Condition { column: 0, comparison: Comparison::equal(&Equality::of(Type::OID)), value: source.into() };
         cursor.seek(&[source], false);
-        cursor.advance_to(&[], &mut []).then_some(Self { cursor, source })
+        if !cursor.advance_to(&[], &mut []) {
+            NONE_FAILED.with(|all| all.insert(relation, failures));
+            return None;
+        }
+        Some(Self { cursor, source })
     }
 
     pub fn contains(&mut self, key_hash: i64) -> bool {

@@ -3,7 +3,8 @@
 use super::board::{self, Work};
 use super::channel::{Channel, Origin};
 use super::{SQL, lanes};
-use crate::actions::Occasion;
+use crate::actions::{Occasion, would_do};
+use crate::catalog::{news, registry};
 use crate::pg::builtin::Timestamp;
 use crate::pg::prepared::Parameter;
 use crate::pg::value::{Type, Value};
@@ -17,6 +18,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 const LONGEST_ERROR: usize = 1000;
 /// How many of its latest jobs a set or a cron shows.
 const LOGGED: usize = 64;
+
+pub const SHADOW: &str = "shadow";
 
 pub struct Job {
     pub id: i64,
@@ -52,6 +55,11 @@ impl Job {
             lease: int(8),
             lane: int(9),
         }
+    }
+
+    /// Only for a job that has just been started. Such a job ends with the result `SHADOW`.
+    pub fn is_shadow(&self, channel: &Channel) -> bool {
+        self.occasion(channel).is_shadow(&channel.scope)
     }
 
     pub fn occasion<'a>(&'a self, channel: &'a Channel) -> Occasion<'a> {
@@ -174,11 +182,16 @@ pub fn finish(channel: &Channel, jobs: &[(&Job, &str)]) {
     let lanes = jobs.iter().filter_map(|(job, _)| job.lane);
     SQL.run("remove", &[array(jobs.iter().map(|(job, _)| job.id))]);
     lanes::free(Some(channel), channel.source, lanes.clone(), false);
-    if channel.origin == Origin::Set {
+    if channel.origin == Origin::Edge {
         SQL.run("pass_dead", &[channel.source.typed(), array(lanes)]);
     }
     if !matches!(channel.origin, Origin::Queue { .. }) {
-        let entry = |(job, result): &(&Job, &str)| json!({ "source": job.source.to_u32(), "act": job.act, "id": job.id, "key": job.key, "result": result, "tries": job.tries });
+        let entry = |&(job, result): &(&Job, &str)| {
+            let action = channel.action.as_ref().filter(|_| job.is_shadow(channel));
+            let would = action.map(|action| would_do(action, &channel.scope, &job.occasion(channel)));
+            let (source, act, id, key, tries) = (job.source.to_u32(), &job.act, job.id, &job.key, job.tries);
+            json!({ "source": source, "act": act, "id": id, "key": key, "result": result, "tries": tries, "would": would })
+        };
         let latest: Json = jobs[jobs.len().saturating_sub(LOGGED)..].iter().map(entry).collect();
         SQL.run("log", &[latest.to_string().as_str().typed()]);
     }
@@ -216,7 +229,7 @@ pub fn fail(channel: Option<&Channel>, job: &Job, reason: &str, retry: Retry) {
         None => true,
         Some((channel, Origin::Cron)) => return finish(channel, &[(job, &format!("failed: {reason}"))]),
         Some(_) if matches!(retry, Retry::WhenPossible) => false,
-        Some((_, Origin::Set)) => now - job.created_at >= DAY,
+        Some((_, Origin::Edge)) => now - job.created_at >= DAY,
         Some((_, Origin::Queue { tries, .. })) => job.tries >= tries.into(),
     };
     let (wait, tries) = match retry {
@@ -225,6 +238,7 @@ pub fn fail(channel: Option<&Channel>, job: &Job, reason: &str, retry: Retry) {
         Retry::AfterBackOff | Retry::Soon => (back_off(job.tries as u32), job.tries),
         Retry::WhenPossible => (back_off(1), job.tries - 1),
     };
+    registry().job_tables.into_iter().for_each(|tables| news::tell_at_commit(tables.failed));
     let run_at = now + if is_over { 0 } else { wait.as_micros() as i64 };
     reschedule(channel, job, if is_over { "d" } else { "w" }, run_at, tries, Some(reason));
 }

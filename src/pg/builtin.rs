@@ -1,6 +1,6 @@
 //! The arithmetic of built-in types that aggregates and the clock need.
 
-use super::value::{Type, Value};
+use super::value::{Column, Type, Value};
 use pgrx::pg_sys::{self, Oid};
 
 pub use pg_sys::{DATEOID, FLOAT4OID, FLOAT8OID, INT2OID, INT4OID, INT8OID, INTERVALOID, MONEYOID, NUMERICOID};
@@ -91,6 +91,32 @@ pub(super) fn row_as_jsonb(record: Value) -> Value {
         pg_sys::OidFunctionCall1Coll(Oid::from_u32(pg_sys::F_ROW_TO_JSON_RECORD), Oid::INVALID, record.datum())
     });
     jsonb(&json.text())
+}
+
+/// Rows of these columns as composite values.
+pub struct RowType(pg_sys::TupleDesc, usize);
+
+impl RowType {
+    pub fn new(columns: &[Column]) -> Self {
+        let desc = super::slot::descriptor(columns.iter().map(|column| (&*column.name, column.ty)));
+        // SAFETY: the descriptor is new.
+        Self(unsafe { pg_sys::BlessTupleDesc(desc) }, columns.len())
+    }
+
+    /// The row may go on with other values.
+    pub fn record(&self, row: &[Value]) -> Value {
+        let (mut datums, mut nulls): (Vec<_>, Vec<_>) =
+            row[..self.1].iter().map(|value| (value.datum(), value.null)).unzip();
+        // SAFETY: both arrays have an item for each attribute.
+        Value::of(unsafe {
+            let tuple = pg_sys::heap_form_tuple(self.0, datums.as_mut_ptr(), nulls.as_mut_ptr());
+            pg_sys::heap_copy_tuple_as_datum(tuple, self.0)
+        })
+    }
+
+    pub fn jsonb(&self, row: Option<&[Value]>) -> Value {
+        row.map(|row| row_as_jsonb(self.record(row))).into()
+    }
 }
 
 /// Numbers and booleans as themselves, times in ISO 8601, and anything else as its text.

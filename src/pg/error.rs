@@ -4,6 +4,7 @@
 //! context. So [`catch`] listens on the error context stack, where the whole error can still be
 //! copied, and [`guard`] raises that copy again.
 
+use super::local::Flag;
 use super::ports::bare;
 use super::text::{from_server_bytes, to_server};
 use crate::syntax::{ErrorKind, Spliced, SyntaxError};
@@ -106,7 +107,6 @@ impl Error {
     pub fn of_syntax(error: SyntaxError, statement: &str) -> Self {
         let code = match error.kind {
             ErrorKind::Syntax => Code::ERRCODE_SYNTAX_ERROR,
-            ErrorKind::Unsupported => Code::ERRCODE_FEATURE_NOT_SUPPORTED,
             ErrorKind::TooLarge => Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         };
         Self::new(code, error.message).with_hint(error.hint).at(statement, error.offset)
@@ -315,6 +315,10 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
 
 /// Any error undoes the work, and is returned.
 pub fn subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
+    nested(true, work)
+}
+
+fn nested<T>(keep: bool, work: impl FnOnce() -> T) -> Result<T, Error> {
     // SAFETY: the subtransaction is ended on both paths, and the caller's state put back.
     unsafe {
         let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
@@ -322,12 +326,42 @@ pub fn subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
         pg_sys::CurrentMemoryContext = memory;
         let outcome = catch(work);
         match outcome {
-            Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
-            Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
+            Ok(_) if keep => pg_sys::ReleaseCurrentSubTransaction(),
+            _ => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
         }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
         outcome
     }
+}
+
+static REHEARSING: Flag = Flag::new();
+
+/// Whether all that is being done will be rolled back.
+pub fn is_rehearsing() -> bool {
+    REHEARSING.is_raised()
+}
+
+/// The transaction around a rehearsal.
+pub struct Outside(pg_sys::ResourceOwner);
+
+impl Outside {
+    /// What `work` acquires outlasts the rehearsal.
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: both owners are live; after an error the rehearsal's end puts its caller's back.
+        unsafe {
+            let inner = std::ptr::replace(&raw mut pg_sys::CurrentResourceOwner, self.0);
+            let result = work();
+            pg_sys::CurrentResourceOwner = inner;
+            result
+        }
+    }
+}
+
+/// Runs `work` in a subtransaction that is always rolled back, with its rows and its locks.
+pub fn rehearse<T>(work: impl FnOnce(&Outside) -> T) -> T {
+    // SAFETY: reads a pointer.
+    let outside = Outside(unsafe { pg_sys::CurrentResourceOwner });
+    nested(false, || REHEARSING.raised(|| work(&outside))).or_raise()
 }
 
 /// For after a commit, when an error would bring the server down. It is logged, and false returned.

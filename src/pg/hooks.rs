@@ -1,7 +1,7 @@
 //! The analysis, utility and executor hooks. Statements that are none of asql's business pass
 //! through outside any guard, so that they cost nothing and their errors are untouched.
 
-use super::error::{Error, amend, guard};
+use super::error::{Error, amend, guard, rehearse};
 use super::expr::Expr;
 use super::parse::Parsed;
 use super::ports::{bare, call, make_node};
@@ -25,11 +25,29 @@ pub enum Tag {
     Refresh = pg_sys::CommandTag::CMDTAG_REFRESH_MATERIALIZED_VIEW,
 }
 
-/// A SELECT that answers an ASQL statement.
+/// A SELECT or a CALL that answers an ASQL statement.
 pub struct Translation {
     pub sql: String,
     /// Says where in the statement an error of that SELECT belongs.
     pub locate: Box<dyn Fn(Error) -> Error>,
+    /// Statements that it runs out of sight. Analysing them gives their parameters types.
+    pub inner: Vec<Translation>,
+}
+
+impl Translation {
+    /// The query shares the parameters of `state`.
+    unsafe fn analyse(&self, state: *mut pg_sys::ParseState) -> pg_sys::Query {
+        // SAFETY: the caller passes a live state.
+        let analyse = || unsafe {
+            let parsed = Parsed::one(&self.sql);
+            let own = pg_sys::make_parsestate(state);
+            ((*own).parentParseState, (*own).p_sourcetext) = (null_mut(), parsed.text);
+            *pg_sys::transformTopLevelStmt(own, parsed.statement)
+        };
+        // SAFETY: as above. The rehearsal lets go of the locks.
+        self.inner.iter().for_each(|inner| _ = rehearse(|_| unsafe { inner.analyse(state) }));
+        amend(analyse, &self.locate)
+    }
 }
 
 pub trait Hooks {
@@ -81,15 +99,9 @@ unsafe extern "C-unwind" fn analysis<H: Hooks>(
         guard(|| {
             let Some(statement) = redirect::carried_by_query(&*query) else { return };
             located((*state).p_sourcetext, (*query).stmt_location, || {
-                let Translation { sql, locate } = H::report(&statement);
-                let analyse = || {
-                    let parsed = Parsed::one(&sql);
-                    let inner = pg_sys::make_parsestate(state);
-                    ((*inner).parentParseState, (*inner).p_sourcetext) = (null_mut(), parsed.text);
-                    *pg_sys::transformTopLevelStmt(inner, parsed.statement)
-                };
+                let analysed = H::report(&statement).analyse(state);
                 let (id, stmt_location, stmt_len) = ((*query).queryId, (*query).stmt_location, (*query).stmt_len);
-                *query = pg_sys::Query { queryId: id, stmt_location, stmt_len, ..amend(analyse, locate) };
+                *query = pg_sys::Query { queryId: id, stmt_location, stmt_len, ..analysed };
             });
         });
         if let Some(next) = NEXT_ANALYSIS {
@@ -116,6 +128,7 @@ unsafe extern "C-unwind" fn utility<H: Hooks>(
         let node = Expr((*statement).utilityStmt);
         let handled = guard(|| {
             if let Some(command) = redirect::carried_by_utility(node) {
+                super::xact::note_statement(context == Context::PROCESS_UTILITY_TOPLEVEL);
                 let tag = located(text, (*statement).stmt_location, || H::command(&from_server(command)));
                 if let Some(completion) = completion.as_mut() {
                     completion.commandTag = tag as u32;

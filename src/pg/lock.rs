@@ -1,7 +1,9 @@
 //! Heavyweight locks, held until the transaction ends unless released.
 
-use super::error::check_for_interrupts;
+use super::error::{Code, check_for_interrupts, subtransaction};
+use super::{process, role, xact};
 use pgrx::pg_sys::{self, LOCKTAG, Oid};
+use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 #[repr(i32)]
@@ -40,7 +42,7 @@ pub fn lock_together(relations: &[Oid], mode: Mode) {
             check_for_interrupts();
             let locked = try_lock(relation, mode);
             if !locked {
-                std::thread::sleep(std::time::Duration::from_millis(1));
+                std::thread::sleep(Duration::from_millis(1));
             }
             locked
         })
@@ -54,9 +56,66 @@ pub fn lock_together(relations: &[Oid], mode: Mode) {
     }
 }
 
+/// Others queue behind a request that waits, so this never waits for long: it lets go, and tries again
+/// later. `lock_timeout` limits the whole.
+pub fn lock_politely(relations: &[Oid], mode: Mode) {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+    // A deadlock must be found within one try, or it never would be.
+    const ONE_TRY: [(&std::ffi::CStr, &std::ffi::CStr); 2] = [(c"lock_timeout", c"40"), (c"deadlock_timeout", c"20")];
+    // SAFETY: reads a setting.
+    let limit = Some(unsafe { pg_sys::LockTimeout } as u64).filter(|&limit| limit > 0).map(Duration::from_millis);
+    let (began, mut pause) = (Instant::now(), Duration::from_millis(10));
+    let lock_all = || relations.iter().for_each(|&relation| lock(relation, mode));
+    while let Err(error) = subtransaction(|| role::with_settings_as(pg_sys::GucContext::PGC_SUSET, &ONE_TRY, lock_all))
+    {
+        if !error.is(Code::ERRCODE_LOCK_NOT_AVAILABLE) || limit.is_some_and(|limit| began.elapsed() >= limit) {
+            error.raise();
+        }
+        process::nap(pause);
+        pause = LONGEST_PAUSE.min(2 * pause);
+    }
+}
+
+/// Says that this session is at work on a relation. It lasts through commits, and keeps out only its like.
+pub struct Claim(LOCKTAG);
+
+impl Claim {
+    fn tag(relation: Oid) -> LOCKTAG {
+        tag(pg_sys::LockTagType::LOCKTAG_ADVISORY, pg_sys::DEFAULT_LOCKMETHOD, relation, 0, ValueLock::SPACES)
+    }
+
+    pub fn on(relation: Oid) -> Self {
+        let tag = Self::tag(relation);
+        // SAFETY: only reads the tag.
+        unsafe { pg_sys::LockAcquire(&tag, Mode::Exclusive as i32, true, false) };
+        Self(tag)
+    }
+
+    /// Whether another session has one, or waits for one.
+    pub fn exists(relation: Oid) -> bool {
+        let (tag, mode) = (Self::tag(relation), Mode::Share as i32);
+        // SAFETY: only reads the tag.
+        unsafe {
+            pg_sys::LockAcquire(&tag, mode, false, true) == pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+                || !pg_sys::LockRelease(&tag, mode, false)
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // SAFETY: only reads the tag. An abort lets go of the lock, but that of a subtransaction does not.
+        unsafe {
+            if pg_sys::LockHeldByMe(&self.0, Mode::Exclusive as i32) {
+                pg_sys::LockRelease(&self.0, Mode::Exclusive as i32, true);
+            }
+        }
+    }
+}
+
 fn tag(kind: pg_sys::LockTagType::Type, method: u32, object: Oid, value: u32, space: u16) -> LOCKTAG {
     LOCKTAG {
-        locktag_field1: super::xact::database().to_u32(),
+        locktag_field1: xact::database().to_u32(),
         locktag_field2: object.to_u32(),
         locktag_field3: value,
         locktag_field4: space,

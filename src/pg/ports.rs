@@ -21,6 +21,7 @@ server_functions! {
     fn lc_collate_is_c(collation: Oid) -> bool;
     fn pg_newlocale_from_collation(collation: Oid) -> *mut std::ffi::c_void;
     fn ResetSequenceCaches();
+    fn EnsurePortalSnapshotExists();
     fn IsLogicalWorker() -> bool;
     fn JsonEncodeDateTime(buffer: *mut c_char, value: pg_sys::Datum, ty: Oid, zone: *const c_int) -> *mut c_char;
     fn has_superclass(relation: Oid) -> bool;

@@ -88,14 +88,22 @@ pub fn wake(backend: usize) {
     unsafe { pg_sys::SetLatch(&raw mut (*entry(backend)).procLatch) }
 }
 
-/// Until it is woken, or the time has passed. True if the settings have been reloaded.
-pub fn sleep(time: Duration) -> bool {
+/// Until it is woken, or the time has passed.
+pub fn nap(time: Duration) {
     let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
-    // SAFETY: the usual loop of a background worker.
+    // SAFETY: a backend waits for its own latch.
     unsafe {
         pg_sys::WaitLatch(pg_sys::MyLatch, events as i32, time.as_millis() as i64, pg_sys::PG_WAIT_EXTENSION);
         pg_sys::ResetLatch(pg_sys::MyLatch);
-        check_for_interrupts();
+    }
+    check_for_interrupts();
+}
+
+/// A worker's `nap`. True if the settings have been reloaded.
+pub fn sleep(time: Duration) -> bool {
+    nap(time);
+    // SAFETY: the usual loop of a background worker.
+    unsafe {
         let reload = std::ptr::replace(&raw mut pg_sys::ConfigReloadPending, 0) != 0;
         if reload {
             pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);

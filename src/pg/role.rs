@@ -87,13 +87,21 @@ impl RunAs {
 
 /// Runs `work` under these settings, and undoes any that it changes itself.
 pub fn with_settings<T>(settings: &[(&CStr, impl AsRef<CStr>)], work: impl FnOnce() -> T) -> T {
+    with_settings_as(GucContext::PGC_USERSET, settings, work)
+}
+
+pub(super) fn with_settings_as<T>(
+    context: GucContext::Type,
+    settings: &[(&CStr, impl AsRef<CStr>)],
+    work: impl FnOnce() -> T,
+) -> T {
     // SAFETY: all strings are terminated; the level is closed below, or by the abort.
     let level = unsafe {
         let level = pg_sys::NewGUCNestLevel();
         for (name, value) in settings {
             let (name, value) = (name.as_ptr(), value.as_ref());
             if CStr::from_ptr(pg_sys::GetConfigOption(name, false, false)) != value {
-                let (context, source) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION);
+                let source = GucSource::PGC_S_SESSION;
                 pg_sys::set_config_option(
                     name,
                     value.as_ptr(),

@@ -80,6 +80,15 @@ impl RowStore {
         }
     }
 
+    pub fn for_each(&self, mut each: impl FnMut(&[Value])) {
+        let mut row = Vec::new();
+        self.rewind();
+        while self.next(&mut row) {
+            super::error::check_for_interrupts();
+            each(&row);
+        }
+    }
+
     /// The values last until the next call.
     pub fn next(&self, row: &mut Vec<Value>) -> bool {
         // SAFETY: the slot fits the store; a row read from a file is kept in the slot's own context.

@@ -51,9 +51,9 @@ unsafe extern "C-unwind" fn resolve(
         };
         if is_bare(&names[at]) && !column.is_null() {
             let before = pg_sys::pg_mbstrlen_with_len((*state).p_sourcetext, location);
-            let error = Error::new(Code::ERRCODE_AMBIGUOUS_COLUMN, "KEY could mean the set's key or a column");
+            let error = Error::new(Code::ERRCODE_AMBIGUOUS_COLUMN, "KEY could mean the edge's key or a column");
             error
-                .with_hint("Write CELLS.key for the key, and table.key for the column.")
+                .with_hint("Write CELLS.key or THING.key for the key, and table.key for the column.")
                 .at("", 0)
                 .shifted(before as usize)
                 .raise();
@@ -136,6 +136,13 @@ impl Parsed {
             (*self.node().0).type_ == NodeTag::T_TransactionStmt
                 || self.node().cast::<pg_sys::CopyStmt>(NodeTag::T_CopyStmt).is_some_and(|copy| copy.filename.is_null())
         }
+    }
+
+    /// `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
+    pub fn changes_rows(&self) -> bool {
+        use NodeTag::{T_DeleteStmt, T_InsertStmt, T_MergeStmt, T_UpdateStmt};
+        // SAFETY: a node has its tag.
+        matches!(unsafe { (*self.node().0).type_ }, T_InsertStmt | T_UpdateStmt | T_DeleteStmt | T_MergeStmt)
     }
 
     pub fn is_call(&self) -> bool {

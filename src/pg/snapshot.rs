@@ -56,6 +56,17 @@ impl Snapshot {
 }
 
 impl Writer {
+    /// A number for the current subtransaction, which has written.
+    pub fn own_number() -> i64 {
+        // SAFETY: takes no arguments.
+        unsafe { pg_sys::GetCurrentTransactionId() }.into_inner().into()
+    }
+
+    /// Whether the subtransaction with this number has not been rolled back.
+    pub fn still_counts(number: i64) -> bool {
+        Self { transaction: (number as u32).into(), command: 0 }.is_this_transaction()
+    }
+
     pub fn is_this_transaction(self) -> bool {
         // SAFETY: takes a plain integer.
         unsafe { pg_sys::TransactionIdIsCurrentTransactionId(self.transaction) }
@@ -66,6 +77,25 @@ impl Writer {
 pub fn with_any_snapshot<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: takes no arguments.
     if unsafe { pg_sys::ActiveSnapshotSet() } { work() } else { Pinned::latest().get().run(work) }
+}
+
+/// For a procedure that is about to wait. If the client called it directly, it holds back no vacuum
+/// meanwhile, unless its transaction keeps one snapshot throughout.
+pub fn without_snapshot<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: a procedure's COMMIT drops the portal's snapshot in just this way, and it is made again below.
+    unsafe {
+        let portal = pg_sys::ActivePortal
+            .as_mut()
+            .filter(|portal| pg_sys::ActiveSnapshotSet() && portal.portalSnapshot == pg_sys::GetActiveSnapshot());
+        let dropped = portal.map(|portal| {
+            portal.portalSnapshot = std::ptr::null_mut();
+            pg_sys::PopActiveSnapshot();
+        });
+        pg_sys::InvalidateCatalogSnapshot();
+        let result = work();
+        dropped.into_iter().for_each(|()| super::ports::EnsurePortalSnapshotExists());
+        result
+    }
 }
 
 /// A registered snapshot.

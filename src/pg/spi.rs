@@ -59,6 +59,11 @@ pub fn execute(sql: &str) {
     texts(sql, &[]);
 }
 
+/// Runs a user's statement, and throws any rows away.
+pub fn perform(sql: &str, args: &[(Type, Value)]) {
+    run(to_server(sql), args, |_, _| {});
+}
+
 /// Runs a user's statement, and gives each row as `jsonb`.
 pub fn jsonb_rows(sql: &str, mut each: impl FnMut(Value)) {
     let mut memory = super::memory::Memory::scratch();

@@ -2,6 +2,7 @@
 
 use super::builtin::Timestamp;
 use super::error::guard;
+use super::local::Local;
 use super::ports::bare;
 use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
 use std::ffi::c_void;
@@ -50,6 +51,44 @@ pub fn end_command() {
     // SAFETY: takes a plain flag.
     unsafe { pg_sys::GetCurrentCommandId(true) };
     next_command();
+}
+
+static IS_ALONE: Local<bool> = Local::new();
+
+/// For the utility hook, before one of asql's statements.
+pub(super) fn note_statement(is_top_level: bool) {
+    // SAFETY: takes a plain flag.
+    let is_alone = !unsafe { pg_sys::IsInTransactionBlock(is_top_level) };
+    IS_ALONE.with(|own| *own = is_alone);
+}
+
+/// The right to commit, which a worker has, and a statement that is a whole transaction.
+pub struct Committer(());
+
+impl Committer {
+    /// Only the statement's own code gets it, by asking first.
+    pub fn of_statement() -> Option<Self> {
+        IS_ALONE.with(std::mem::take).then_some(Self(()))
+    }
+
+    pub fn of_worker() -> Self {
+        // SAFETY: reads a flag.
+        assert!(unsafe { pg_sys::IsBackgroundWorker } && depth() == 1);
+        Self(())
+    }
+
+    /// Goes on in a new transaction, under `READ COMMITTED`. No snapshot or relation may be in use.
+    pub fn commit(&self) {
+        // SAFETY: the steps of CREATE INDEX CONCURRENTLY.
+        unsafe {
+            while pg_sys::ActiveSnapshotSet() {
+                pg_sys::PopActiveSnapshot();
+            }
+            pg_sys::CommitTransactionCommand();
+            pg_sys::StartTransactionCommand();
+            pg_sys::XactIsoLevel = pg_sys::XACT_READ_COMMITTED as i32;
+        }
+    }
 }
 
 pub fn refuse_if_read_only(statement: &str) {

@@ -25,7 +25,7 @@ pub fn push(call: &Call) -> Value {
         work: channel.action.as_ref().map(crate::jobs::board::Work::of),
         run_at: call.arg(2).present().map(|delay| builtin::timestamp_after(now, delay)).filter(|&time| time > now),
         lane: lane.map(|lane| stable_hash(lane.as_bytes())),
-        key: key.as_deref().map(|key| (key, stable_hash(key.as_bytes()))),
+        key: key.as_deref().map(|key| (Some(key), stable_hash(key.as_bytes()))),
         payload,
     };
     Pusher::open().push_once(job).into()

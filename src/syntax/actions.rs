@@ -1,12 +1,13 @@
-//! The grammar of `DO`, `NOTIFY` and `MAIL`, which sets, queues and crons share.
+//! The grammar of `DO`, `NOTIFY` and `MAIL`, which Things, sets, queues and crons share.
 
-use super::ast::{Action, Fragment, Ident, WrittenAction};
+use super::ast::{Action, Fragment, Ident, OnEdge, WrittenAction};
 use super::cursor::{Cursor, starts_with_words, vacant};
 use super::error::{Parsed, SyntaxError};
 use super::identifier;
-use super::lexer::Token;
+use super::lexer::{Kind, Token};
 use super::outline::outline;
 
+const MOST_EDGES: usize = 256;
 const FORM: &str = "Write an action: DO statement TO profile, NOTIFY 'url', or MAIL and a mailer.";
 const DO_FORM: &str = "Write DO statement TO profile, or TO CURRENT_USER. Several statements need parentheses, \
                        as in DO (s1; s2) TO profile, because psql cuts at a semicolon.";
@@ -18,6 +19,28 @@ type Followers<'a> = &'a [&'a [&'a str]];
 
 pub(super) fn is_next(cursor: &Cursor) -> bool {
     ["do", "notify", "mail"].into_iter().any(|word| starts_with_words(cursor.rest(), &[word]))
+}
+
+/// For where an expression could go on instead.
+pub(super) fn surely_begins(tokens: &[Token]) -> bool {
+    let is_string = |token: &Token| matches!(token.kind, Kind::String | Kind::UnicodeString);
+    let is_mail_clause =
+        |token: &Token| ["to", "cc", "reply_to", "subject", "body", "html"].iter().any(|word| token.is_word(word));
+    match tokens {
+        [first, ..] if first.is_word("do") => true,
+        [first, url, ..] if first.is_word("notify") => is_string(url),
+        [first, _, clause, text, ..] if first.is_word("mail") => is_mail_clause(clause) && is_string(text),
+        _ => false,
+    }
+}
+
+/// `offset` is that of the last edge.
+pub(super) fn check_count(edges: &[OnEdge], noun: &str, offset: usize) -> Parsed<()> {
+    if edges.len() <= MOST_EDGES {
+        return Ok(());
+    }
+    let message = format!("a {noun} can have at most {MOST_EDGES} actions");
+    Err(SyntaxError::too_large(offset, message, &format!("Put the other actions in a second {noun}.")))
 }
 
 pub(super) fn read(cursor: &mut Cursor, followers: Followers) -> Parsed<WrittenAction> {
@@ -48,7 +71,7 @@ fn sql(cursor: &mut Cursor, followers: Followers) -> Parsed<Action> {
         return Err(SyntaxError::new(cursor.offset(), "DO needs TO and a profile", DO_FORM));
     };
     let statements = if is_enclosed(&cursor.rest()[..length]) {
-        statement_list(cursor)?
+        statement_list(cursor, DO_FORM)?
     } else {
         vec![cursor.fragment(length, DO_FORM)?]
     };
@@ -81,7 +104,8 @@ fn is_enclosed(tokens: &[Token]) -> bool {
         && outline(tokens.iter().copied()).skip(1).all(|item| item.depth > 0)
 }
 
-fn statement_list(cursor: &mut Cursor) -> Parsed<Vec<Fragment>> {
+/// From an opening parenthesis to its partner.
+pub(super) fn statement_list(cursor: &mut Cursor, hint: &str) -> Parsed<Vec<Fragment>> {
     cursor.take(1);
     let mut statements = Vec::new();
     loop {
@@ -91,7 +115,7 @@ fn statement_list(cursor: &mut Cursor) -> Parsed<Vec<Fragment>> {
         }
         let length = outline(cursor.rest().iter().copied())
             .position(|item| item.depth == 0 && matches!(item.token.bytes, b";" | b")"));
-        statements.push(cursor.fragment(length.unwrap_or(0), DO_FORM)?);
+        statements.push(cursor.fragment(length.unwrap_or(0), hint)?);
     }
 }
 

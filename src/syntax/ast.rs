@@ -78,6 +78,7 @@ pub enum Command {
         cascade: bool,
     },
     RefreshThing(Name),
+    SteerThing(Name, Steering),
     /// The value is one string literal, not decoded, or a parameter such as `$1`.
     CreateSecret {
         name: Ident,
@@ -105,17 +106,52 @@ pub enum Command {
     RunCron(Ident),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Steering {
+    Pause,
+    Resume,
+    /// False for `LIVE`.
+    Shadow(bool),
+    /// Days of history. 0 turns it off.
+    Keep(u32),
+}
+
 /// A statement that returns rows.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Report {
     ShowThings,
-    ShowThing { name: Name, keys: Option<Vec<Fragment>> },
+    ShowThing {
+        name: Name,
+        keys: Option<Vec<Fragment>>,
+        as_of: Option<Fragment>,
+    },
+    ShowHistory {
+        name: Name,
+        key: Fragment,
+    },
+    ShowThingActs(Name),
+    /// `parameters` is the highest `$n` in them.
+    WhatIf {
+        statements: Vec<Fragment>,
+        parameters: u16,
+    },
+    WaitThing {
+        name: Name,
+        since: Option<Fragment>,
+        timeout: Option<Fragment>,
+    },
     ExplainThing(Name),
     ShowSets,
-    ShowSet { name: Name, filter: Filter },
+    ShowSet {
+        name: Name,
+        filter: Filter,
+    },
     Verify(Kind, Name),
     ShowObjects(Object),
-    ShowQueue { name: Name, dead: bool },
+    ShowQueue {
+        name: Name,
+        dead: bool,
+    },
     ShowCronActs(Ident),
 }
 
@@ -163,18 +199,21 @@ pub struct CreateThing {
     /// One string literal, not decoded.
     pub every: Option<Fragment>,
     pub query: Spliced,
-    /// Only a set has any.
+    pub keep_days: Option<u32>,
+    pub no_data: bool,
     pub edges: Vec<OnEdge>,
     pub act_existing: bool,
 }
 
-/// `ON RISE` or `ON FALL`.
+/// `ON RISE` or `ON FALL` of a set, or `WHEN` of a Thing.
 #[derive(Debug, Clone, PartialEq)]
 pub struct OnEdge {
     pub rise: bool,
-    /// One of the set's `BIT` cells.
+    /// One of the set's `BIT` cells, or the label of the condition.
     pub bit: Ident,
+    pub condition: Option<Fragment>,
     pub action: WrittenAction,
+    pub shadow: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

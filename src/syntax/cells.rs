@@ -11,7 +11,6 @@ use super::spliced::Spliced;
 use super::things::{column, drop_of, only_name};
 
 const MOST_BITS: usize = 64;
-const MOST_EDGES: usize = 256;
 const EDGE_FORM: &str = "After the cells, write ON RISE bit action, ON FALL bit action or ACT EXISTING.";
 const FORM: &str = "Write CREATE CELLS name ON table KEY column (cell, ...).";
 const CELL_FORM: &str = "Write a name, then COUNT, SUM(...), MIN(...) or MAX(...) with an optional WHEN, \
@@ -39,7 +38,7 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
     query.add(&format!(" FROM {table} WHERE "), table.offset).add_ident(&key);
     // Unlike IS NOT NULL, this keeps a composite key with a NULL field.
     query.add(" IS DISTINCT FROM NULL GROUP BY 1", key.offset);
-    let (partition_by, reads, into, time_zone, every) = Default::default();
+    let (partition_by, reads, into, time_zone, every, keep_days, no_data) = Default::default();
     Ok(Command::Create(Box::new(CreateThing {
         kind: Kind::Set,
         name,
@@ -51,6 +50,8 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
         time_zone,
         every,
         query,
+        keep_days,
+        no_data,
         edges,
         act_existing,
     })))
@@ -67,10 +68,7 @@ fn edges(cursor: &mut Cursor, bits: &[String]) -> Parsed<(Vec<OnEdge>, bool)> {
             continue;
         }
         edges.push(edge(cursor, bits)?);
-        if edges.len() > MOST_EDGES {
-            let message = format!("a set can have at most {MOST_EDGES} actions");
-            return Err(SyntaxError::too_large(offset, message, "Put the other actions in a second set."));
-        }
+        actions::check_count(&edges, "set", offset)?;
     }
     Ok((edges, act_existing.is_some()))
 }
@@ -90,7 +88,7 @@ fn edge(cursor: &mut Cursor, bits: &[String]) -> Parsed<OnEdge> {
         return Err(SyntaxError::new(bit.offset, format!("the set has no bit \"{}\"", bit.text), hint));
     }
     let action = actions::read(cursor, &[&["on", "rise"], &["on", "fall"], &["act", "existing"]])?;
-    Ok(OnEdge { rise, bit, action })
+    Ok(OnEdge { rise, bit, condition: None, action, shadow: false })
 }
 
 /// Adds the cells to `query`, and returns the names of the bits.

@@ -189,6 +189,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// An expression that runs to the end, or to one of these words.
+    pub fn expression_before(&mut self, words: &[&str], hint: &str) -> Parsed<Fragment> {
+        let length = outline(self.rest.iter().copied())
+            .skip(1)
+            .position(|item| item.is_outer_word() && words.iter().any(|word| item.token.is_word(word)));
+        self.fragment(length.map_or(self.rest.len(), |length| length + 1), hint)
+    }
+
     /// The source of the next `length` tokens, of which there must be at least one.
     pub fn fragment(&mut self, length: usize, hint: &str) -> Parsed<Fragment> {
         if let Some(semicolon) = self.rest[..length].iter().position(|t| t.is_symbol(b';')) {

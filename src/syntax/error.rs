@@ -14,7 +14,6 @@ pub struct SyntaxError {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
     Syntax,
-    Unsupported,
     TooLarge,
 }
 
@@ -27,9 +26,5 @@ impl SyntaxError {
 
     pub(super) fn too_large(offset: usize, message: String, hint: &str) -> Self {
         Self { kind: ErrorKind::TooLarge, ..Self::new(offset, message, hint) }
-    }
-
-    pub(super) fn unsupported(offset: usize, feature: &str, hint: &str) -> Self {
-        Self { kind: ErrorKind::Unsupported, ..Self::new(offset, format!("{feature} is not supported yet"), hint) }
     }
 }

@@ -4,7 +4,7 @@ use super::ast::{Command, Object, Report};
 use super::cursor::Cursor;
 use super::error::Parsed;
 use super::lexer::Token;
-use super::{cells, crons, mailers, objects, queues, secrets, things};
+use super::{cells, crons, mailers, managing, objects, queues, secrets, things};
 
 pub(super) struct Head {
     /// Two or more, and at least four bytes long with their spaces, which `blank` relies on.
@@ -27,6 +27,11 @@ const HEADS: &[Head] = &[
     report(&["show", "thing"], things::show),
     report(&["verify", "thing"], things::verify),
     report(&["explain", "thing"], things::explain),
+    command(&["pause", "thing"], managing::pause),
+    command(&["resume", "thing"], managing::resume),
+    command(&["set", "thing"], managing::set),
+    report(&["what", "if"], managing::what_if),
+    report(&["wait", "thing"], managing::wait),
     command(&["create", "cells"], cells::create),
     command(&["create", "or", "replace", "cells"], cells::replace),
     command(&["drop", "cells"], cells::drop),
@@ -109,9 +114,12 @@ pub(super) fn match_head<'a>(first: &Token, rest: &(impl Iterator<Item = Token<'
     })
 }
 
-/// `SHOW thing.size` and a bare `SHOW thing`, `SHOW queue` or `SHOW cron` are PostgreSQL's own.
+/// `SET thing TO 1`, `SHOW thing.size` and a bare `SHOW thing`, `SHOW queue` or `SHOW cron` are PostgreSQL's own.
 fn names_setting(head: &Head, next: Option<Token>) -> bool {
     match next.filter(|token| !token.is_symbol(b';')) {
+        Some(token) if head.words[0] == "set" => {
+            matches!(token.bytes[0], b'.' | b'=') || token.is_word("to") || token.is_word("from")
+        }
         Some(token) => token.is_symbol(b'.'),
         None => matches!(head.words, ["show", "thing" | "queue" | "cron"]),
     }

@@ -14,6 +14,7 @@ mod heads;
 mod identifier;
 mod lexer;
 mod mailers;
+mod managing;
 mod objects;
 mod outline;
 mod parse;
@@ -30,7 +31,7 @@ mod things;
 
 pub use ast::{
     Action, Command, CreateCron, CreateMailer, CreateQueue, CreateThing, Filter, Fragment, Ident, IfExists, Kind, Name,
-    Object, OnEdge, Report, Statement, Transport, WrittenAction,
+    Object, OnEdge, Report, Statement, Steering, Transport, WrittenAction,
 };
 pub use error::{ErrorKind, SyntaxError};
 pub use find::{Found, blank, find};

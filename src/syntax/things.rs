@@ -3,7 +3,8 @@
 use super::ast::{Command, CreateThing, Fragment, Ident, Kind, Name, Report};
 use super::cursor::{Cursor, vacant};
 use super::error::{Parsed, SyntaxError};
-use super::thing_query;
+use super::managing;
+use super::thing_query::{self, Trailing};
 
 pub(super) fn create(cursor: &mut Cursor) -> Parsed<Command> {
     definition(cursor, false)
@@ -25,6 +26,8 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
     let key = clauses.key.ok_or_else(|| {
         SyntaxError::new(as_offset, "a thing needs a KEY", "Write KEY and the query's first column before AS.")
     })?;
+    let query = thing_query::read(cursor)?.into();
+    clauses.trailing.read_all(cursor)?;
     Ok(Command::Create(Box::new(CreateThing {
         kind: Kind::Thing,
         name,
@@ -35,9 +38,11 @@ fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
         into: clauses.into,
         time_zone: clauses.time_zone,
         every: clauses.every,
-        query: thing_query::read(cursor)?.into(),
-        edges: Vec::new(),
-        act_existing: false,
+        query,
+        keep_days: clauses.keep_days,
+        no_data: clauses.trailing.no_data.is_some(),
+        edges: clauses.trailing.edges,
+        act_existing: clauses.trailing.act_existing.is_some(),
     })))
 }
 
@@ -50,6 +55,8 @@ struct Clauses {
     into: Option<Name>,
     time_zone: Option<Fragment>,
     every: Option<Fragment>,
+    keep_days: Option<u32>,
+    trailing: Trailing,
 }
 
 impl Clauses {
@@ -78,14 +85,10 @@ impl Clauses {
             let hint = "Write the interval as a string, such as EVERY '5 minutes'.";
             *vacant(&mut self.every, "EVERY", offset)? = Some(cursor.string(hint)?);
         } else if cursor.eat(&["keep"]) {
-            let hint = "Leave out KEEP; a thing holds only its current rows.";
-            return Err(SyntaxError::unsupported(offset, "KEEP", hint));
-        } else if cursor.eat(&["act", "existing"]) {
-            return Err(thing_query::act_existing_unsupported(offset));
-        } else {
-            return Err(
-                cursor.unexpected("Write KEY, PARTITION BY, READS, INTO, TIME ZONE or EVERY, then AS and the query.")
-            );
+            *vacant(&mut self.keep_days, "KEEP", offset)? = Some(managing::days(cursor)?);
+        } else if !self.trailing.read_act_existing(cursor)? {
+            let hint = "Write KEY, PARTITION BY, READS, INTO, TIME ZONE, EVERY or KEEP, then AS and the query.";
+            return Err(cursor.unexpected(hint));
         }
         Ok(())
     }
@@ -145,18 +148,26 @@ pub(super) fn show_all(cursor: &mut Cursor) -> Parsed<Report> {
 }
 
 pub(super) fn show(cursor: &mut Cursor) -> Parsed<Report> {
-    let hint = "Write SHOW THING name [KEYS ('key', ...)], or SHOW THINGS to list them all.";
+    let hint = "Write SHOW THING name [KEYS ('key', ...)] [AS OF 'time'], SHOW THING name HISTORY 'key' or \
+                SHOW THING name ACTS. SHOW THINGS lists them all.";
     let name = cursor.name(hint)?;
-    let keys = cursor.eat(&["keys"]).then(|| cursor.expression_list(hint));
-    let keys = keys.transpose()?;
-
-    let offset = cursor.offset();
-    let unsupported: [&[&str]; 3] = [&["as", "of"], &["history"], &["acts"]];
-    if let Some(words) = unsupported.into_iter().find(|words| cursor.eat(words)) {
-        let feature = format!("SHOW THING ... {}", words.join(" ").to_uppercase());
-        let hint = "Write SHOW THING and the name to see the current rows.";
-        return Err(SyntaxError::unsupported(offset, &feature, hint));
+    if cursor.eat(&["history"]) {
+        return Ok(Report::ShowHistory { name, key: cursor.expression_before(&[], hint)? });
     }
-    cursor.expect_end(hint)?;
-    Ok(Report::ShowThing { name, keys })
+    if cursor.eat(&["acts"]) {
+        cursor.expect_end(hint)?;
+        return Ok(Report::ShowThingActs(name));
+    }
+    let (mut keys, mut as_of) = (None, None);
+    loop {
+        let offset = cursor.offset();
+        if cursor.eat(&["keys"]) {
+            *vacant(&mut keys, "KEYS", offset)? = Some(cursor.expression_list(hint)?);
+        } else if cursor.eat(&["as", "of"]) {
+            *vacant(&mut as_of, "AS OF", offset)? = Some(cursor.expression_before(&["keys"], hint)?);
+        } else {
+            cursor.expect_end(hint)?;
+            return Ok(Report::ShowThing { name, keys, as_of });
+        }
+    }
 }

@@ -6,12 +6,16 @@ mod manage;
 mod reading;
 
 pub use engine::{
-    before_reading, before_truncate, forbids_workers, load_set, on_transaction_event, on_trigger, staleness,
+    before_reading, before_truncate, build, forbids_workers, load_set, on_transaction_event, on_trigger, prune_history,
+    staleness, sweep_backlog,
 };
-pub use manage::{around_ddl, create, drop_things, find, find_as, own_ddl, refresh, refresh_if_due, refuse_write};
+pub use manage::{
+    around_ddl, create, drop_things, find, find_as, own_ddl, refresh, refresh_if_due, refuse_write, steer,
+};
 pub use reading::{
-    Reader, can_reside, count_rows, each_row, explain, explain_sql, show, show_sql, status, verify, verify_sql,
-    visible_columns, visible_view,
+    Reader, can_reside, count_rows, each_row, explain, explain_sql, history_sql, kind_of, show, show_as_of,
+    show_history, show_sql, status, verify, verify_sql, visible_columns, visible_view, wait, wait_sql, what_if,
+    what_if_sql,
 };
 
 pub fn define_settings() {

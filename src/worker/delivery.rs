@@ -103,7 +103,8 @@ impl Deliverer {
             let mut ids = self.underway.remove(&key).map(|underway| underway.jobs).unwrap_or_default();
             let ahead = if matches!(channel.action, Some(Action::Mail { .. })) { MAILS_AHEAD } else { WEBHOOKS_AHEAD };
             let room = ahead.min(channel.concurrency).saturating_sub(ids.len());
-            let started = jobs::start(&jobs::due(channel.source, &channel.act, room), false);
+            let mut started = jobs::start(&jobs::due(channel.source, &channel.act, room), false);
+            end_shadows(&channel, &mut started);
             let packed = pack(&channel, &started);
             if packed.len() < room {
                 // Later jobs have not been posted, and due ones may have been locked.
@@ -129,6 +130,15 @@ fn record(channel: &Channel, ids: &[i64], outcomes: &HashMap<i64, Outcome>) {
     }
     jobs::finish(channel, &delivered);
     jobs::prune_log(channel);
+}
+
+fn end_shadows(channel: &Channel, started: &mut Vec<Job>) {
+    let shadows: Vec<Job> = started.extract_if(.., |job| job.is_shadow(channel)).collect();
+    if !shadows.is_empty() {
+        jobs::finish(channel, &shadows.iter().map(|job| (job, jobs::SHADOW)).collect::<Vec<_>>());
+        jobs::prune_log(channel);
+        jobs::wake(Some(channel), 0);
+    }
 }
 
 /// Fails the jobs that cannot be sent.

@@ -171,6 +171,9 @@ fn run(channel: &Channel, action: &SqlAction, id: i64) -> Result<bool, Error> {
         }
         for job in jobs::start(&[id], false) {
             ran = true;
+            if job.is_shadow(channel) {
+                return jobs::finish(channel, &[(&job, jobs::SHADOW)]);
+            }
             perform(&job);
             session::allow_writes();
             jobs::finish(channel, &[(&job, "ok")]);

@@ -1,4 +1,4 @@
-//! The worker that loads a database's sets and refreshes its Things, and then leaves.
+//! The worker that loads a database's sets, builds and refreshes its Things, prunes their history, and then leaves.
 
 use super::shift::{Shift, is_installed};
 use crate::catalog::{Entry, registry};
@@ -6,10 +6,12 @@ use crate::jobs::{self, board::Work};
 use crate::pg::builtin::Timestamp;
 use crate::pg::error::{Code, Error};
 use crate::pg::lock::{self, Mode};
+use crate::pg::xact::Committer;
 use crate::pg::{Oid, process, xact};
 use crate::resident::{self, Set, Wait};
 use crate::{secrets, things};
 
+const BETWEEN_PRUNINGS: Timestamp = 3_600_000_000;
 const AFTER_A_LOCK: Timestamp = 1_000_000;
 const AFTER_A_FAILURE: Timestamp = 60_000_000;
 
@@ -31,9 +33,12 @@ pub fn main(database: Oid) {
     _ = process::transaction(|| is_installed().then(secrets::update_witness))
         .map_err(|error| put_off(&shift, error, "look for secrets"));
     // One pass, so that what cannot be done yet does not keep other databases waiting.
-    entries.iter().for_each(|entry| refresh(&shift, entry));
+    entries.iter().filter(|entry| !entry.is_paused()).for_each(|entry| refresh(&shift, entry));
     let sets = entries.iter().filter(|entry| entry.is_set).map(|entry| entry.links.view);
     sets.filter(|&view| Set::want(view).is_some_and(Set::is_due)).for_each(load);
+    entries.iter().filter(|entry| !entry.is_set).for_each(|entry| prune(&shift, entry.links.view));
+    _ = process::transaction(|| is_installed().then(things::sweep_backlog))
+        .map_err(|error| put_off(&shift, error, "tidy up"));
     shift.sitting.leave();
 }
 
@@ -60,9 +65,17 @@ fn refresh(shift: &Shift, entry: &Entry) {
         Some(time) if entry.stale.is_none() => shift.post(time),
         _ if entry.stale.is_none() && entry.expires.is_none() => {}
         _ => {
-            _ = process::transaction(|| things::refresh_if_due(entry.links))
+            _ = process::transaction(|| things::refresh_if_due(entry.links, &Committer::of_worker()))
                 .map_err(|error| put_off(shift, error, "refresh a thing"))
         }
+    }
+}
+
+fn prune(shift: &Shift, view: Oid) {
+    match process::transaction(|| things::prune_history(view)) {
+        Ok(true) => shift.post(xact::wall_clock() + BETWEEN_PRUNINGS),
+        Ok(false) => {}
+        Err(error) => put_off(shift, error, "prune a history"),
     }
 }
 

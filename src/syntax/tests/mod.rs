@@ -1,5 +1,6 @@
 mod actions;
 mod cells;
+mod managing;
 mod objects;
 mod secrets;
 
@@ -46,7 +47,7 @@ fn report(text: &str) -> Report {
 
 fn shown(text: &str) -> (Name, Option<Vec<Fragment>>) {
     match parse(text, STANDARD) {
-        Ok(Statement::Report(Report::ShowThing { name, keys })) => (name, keys),
+        Ok(Statement::Report(Report::ShowThing { name, keys, as_of: None })) => (name, keys),
         other => panic!("{text}: {other:?}"),
     }
 }
@@ -262,21 +263,6 @@ fn malformed_statements_point_at_the_fault() {
 }
 
 #[test]
-fn unbuilt_clauses_are_unsupported() {
-    for marked in [
-        "CREATE THING t KEY a ^KEEP 3 DAYS AS SELECT 1",
-        "CREATE THING t KEY a AS SELECT 1 ^WITH NO DATA",
-        "CREATE THING t KEY a AS SELECT 1 ^ACT EXISTING",
-        "CREATE THING t KEY a AS SELECT 1 case FROM l GROUP BY 1. ^WHEN n > 1 DO (a; b) TO r",
-        "SHOW THING t KEYS (1) ^AS OF 'today'",
-        "SHOW THING t ^HISTORY 'k'",
-        "SHOW THING t ^ACTS",
-    ] {
-        assert_refused(marked, ErrorKind::Unsupported, "not supported");
-    }
-}
-
-#[test]
 fn a_huge_statement_is_refused() {
     let marked = format!("^SHOW THING t KEYS ('{}')", "k".repeat(1 << 20));
     assert_refused(&marked, ErrorKind::TooLarge, "too long");
@@ -354,7 +340,7 @@ proptest! {
         let name = format!("n{}", &name[..name.floor_char_boundary(62)]);
         let literal = quote_literal(&name);
         let text = format!("SHOW THING {} KEYS ({literal})", quote_ident(&name));
-        let Ok(Statement::Report(Report::ShowThing { name: parsed, keys: Some(keys) })) =
+        let Ok(Statement::Report(Report::ShowThing { name: parsed, keys: Some(keys), .. })) =
             parse(&text, Lexing { standard_strings })
         else {
             panic!("{text}");

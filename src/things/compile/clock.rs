@@ -11,6 +11,8 @@ use pgrx::pg_sys;
 use std::ffi::CString;
 
 const DEFAULT_PERIOD: &str = "1 minute";
+/// Without `EVERY`, computing takes at most one part in so many of the time.
+const DEFAULT_THRIFT: i64 = 10;
 /// The units of `date_trunc` and `extract` that stay the same all day.
 const DAY_OR_COARSER: [&str; 14] = [
     "day", "days", "week", "month", "months", "quarter", "year", "years", "decade", "century", "dow", "isodow", "doy",
@@ -24,11 +26,17 @@ pub fn define_settings() {
     GucRegistry::define_string_guc(c"asql.test_clock", about, c"", &TEST_CLOCK, GucContext::Suset, flags);
 }
 
+fn test_clock() -> Option<Timestamp> {
+    TEST_CLOCK.get().filter(|time| !time.is_empty()).map(|time| builtin::timestamp(&time.to_string_lossy()))
+}
+
 pub fn now() -> Timestamp {
-    TEST_CLOCK
-        .get()
-        .filter(|time| !time.is_empty())
-        .map_or_else(xact::start_time, |time| builtin::timestamp(&time.to_string_lossy()))
+    test_clock().unwrap_or_else(xact::start_time)
+}
+
+/// When a change is made.
+pub fn stamp_time() -> Timestamp {
+    test_clock().unwrap_or_else(xact::wall_clock)
 }
 
 /// When the query's result can change with the clock alone.
@@ -45,10 +53,11 @@ impl Tick {
     const ALWAYS: Self = Self { daily: false, always: true };
 
     /// When a result computed at `clock` is no longer good enough. Needs the Thing's time zone.
-    pub fn expiry(self, clock: Timestamp, every: Option<&str>) -> Option<Timestamp> {
+    pub fn expiry(self, clock: Timestamp, every: Option<&str>, took: Timestamp) -> Option<Timestamp> {
         // A day may start at one in the morning, so its start plus one day need not be the next one's.
         let midnight = || builtin::start_of_day(builtin::timestamp_plus(builtin::start_of_day(clock), "36 hours"));
-        let period = || builtin::timestamp_plus(clock, every.unwrap_or(DEFAULT_PERIOD));
+        let least = if every.is_some() { clock } else { clock + took * DEFAULT_THRIFT };
+        let period = || builtin::timestamp_plus(clock, every.unwrap_or(DEFAULT_PERIOD)).max(least);
         self.daily.then(midnight).into_iter().chain(self.always.then(period)).min()
     }
 

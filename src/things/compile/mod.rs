@@ -3,7 +3,9 @@
 mod cache;
 mod change_join;
 mod clock;
+mod conditions;
 mod delta;
+mod history;
 mod join_locks;
 mod keyed;
 mod probe;
@@ -16,10 +18,13 @@ mod trace;
 
 pub use cache::{Loaded, load, title};
 pub use change_join::ChangedRows;
-pub use clock::{Tick, define_settings, now};
+pub use clock::{Tick, define_settings, now, stamp_time};
+pub use conditions::with_conditions;
 pub use delta::{Delta, Row};
+pub use history::{History, Mark, Record, change_name};
+pub use keyed::Keyed;
 pub use reach::{Feed, Reach};
 pub use regroup::Regroup;
 pub use rules::{Culprit, Refusal, check_clauses, check_partitioning};
-pub use shape::{Meta, Shape, Store};
+pub use shape::{META_COLUMNS, Meta, STAMP, Shape, Store};
 pub use thing::{Engine, Source, Thing};

@@ -1,7 +1,7 @@
 //! How a Thing's rows are stored, and found.
 //!
-//! The table holds the query's columns, then any groups that it does not select, then `Meta`. Its
-//! one B-tree starts with the key, or with the key's hash if a key could be too long for it, and goes
+//! The table holds the query's columns, the conditions of `WHEN`, any groups that it does not select, and then
+//! `Meta`. Its one B-tree starts with the key, or with the key's hash if a key could be too long for it, and goes
 //! on with a hash of the other groups.
 
 use crate::catalog::Parts;
@@ -26,20 +26,19 @@ pub enum Meta {
     GroupHash,
 }
 
-const META: [(&str, Type); 6] = [
-    ("_version", Type::INT8),
-    ("_changed_at", Type::TIMESTAMPTZ),
-    ("_cause", Type::TEXT),
-    ("_state", Type::BYTEA),
-    ("_key_hash", Type::INT8),
-    ("_group_hash", Type::INT8),
-];
+/// The first of `Meta`, which tell of the row's last change.
+pub const STAMP: [(&str, Type); 3] =
+    [("_version", Type::INT8), ("_changed_at", Type::TIMESTAMPTZ), ("_cause", Type::TEXT)];
+pub const META_COLUMNS: usize = STAMP.len() + UPKEEP.len();
+const UPKEEP: [(&str, Type); 3] = [("_state", Type::BYTEA), ("_key_hash", Type::INT8), ("_group_hash", Type::INT8)];
 
 pub struct Shape {
     /// Of the values.
     pub types: Vec<Type>,
     /// How many of them the query selects.
     pub visible: usize,
+    /// Those, and the conditions.
+    pub shown: usize,
     /// What tells rows apart: each group's place among the values. The key comes first.
     pub groups: Vec<(usize, Equality)>,
     /// Whether rows can be alike in all their groups, as under DISTINCT or a set-returning function.
@@ -64,11 +63,11 @@ impl Store {
 }
 
 impl Shape {
-    pub fn new(types: Vec<Type>, visible: usize, groups: Vec<usize>, repeats: bool) -> Self {
+    pub fn new(types: Vec<Type>, [visible, shown]: [usize; 2], groups: Vec<usize>, repeats: bool) -> Self {
         let groups: Vec<_> = groups.into_iter().map(|at| (at, Equality::of(types[at]))).collect();
         let hashes = Comparison::equal(&Equality::of(Type::INT8));
         let lead = if groups[0].1.fits_btree() { Comparison::equal(&groups[0].1) } else { hashes };
-        Self { types, visible, groups, repeats, lead, hashes }
+        Self { types, visible, shown, groups, repeats, lead, hashes }
     }
 
     pub fn key(&self) -> &Equality {
@@ -85,7 +84,7 @@ impl Shape {
 
     pub fn columns(&self) -> Vec<Column> {
         let values = (1..).zip(&self.types).map(|(number, &ty)| Column::new(format!("c{number}"), ty));
-        values.chain(META.map(|(name, ty)| Column::new(name, ty))).collect()
+        values.chain(STAMP.into_iter().chain(UPKEEP).map(|(name, ty)| Column::new(name, ty))).collect()
     }
 
     pub fn indexed_places(&self) -> Vec<usize> {
@@ -121,6 +120,16 @@ impl Shape {
         } else {
             combine_hashes(self.groups[1..].iter().map(|(at, equality)| equality.hash(values[*at]))).into()
         }
+    }
+
+    pub fn full_hash(&self, values: &[Value]) -> i64 {
+        combine_hashes(self.groups.iter().map(|(at, equality)| equality.hash(values[*at])))
+    }
+
+    /// Fills in the hashes of a stored row.
+    pub fn rehash(&self, row: &mut [Value]) {
+        row[self.place(Meta::KeyHash)] = self.key_hash(row[0]);
+        row[self.place(Meta::GroupHash)] = self.group_hash(row);
     }
 
     /// Over the groups that are selected, so that rows which look alike in an `INTO` table share it.

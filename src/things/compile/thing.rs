@@ -3,7 +3,9 @@
 use super::cache::{load, title};
 use super::change_join::{ChangeJoin, JoinedTable};
 use super::clock::Tick;
+use super::conditions::with_conditions;
 use super::delta::{Delta, Parted};
+use super::history::History;
 use super::keyed::{Blame, Keyed};
 use super::reach::{Feed, Reach, Reached};
 use super::regroup::Regroup;
@@ -11,6 +13,7 @@ use super::rules::check_clauses;
 use super::shape::{Shape, Store};
 use super::trace::Trace;
 use crate::catalog::{Options, Parts, registry};
+use crate::pg::builtin::Timestamp;
 use crate::pg::error::{Code, Error};
 use crate::pg::expr::Expr;
 use crate::pg::lock::Mode;
@@ -18,6 +21,7 @@ use crate::pg::memory::Memory;
 use crate::pg::query::{Clause, Query};
 use crate::pg::relation::Relation;
 use crate::pg::role::{self, RunAs};
+use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::value::{Column, Type, Value};
 use crate::pg::{Oid, acl, catalog};
 use crate::{resident, syntax};
@@ -87,6 +91,8 @@ pub struct Thing {
     pub obstacle: Option<String>,
     /// `None` for a set, and when there is an obstacle.
     pub store: Option<Store>,
+    /// `None` without `KEEP`, and when there is an obstacle.
+    pub history: Option<History>,
     /// Gives the values of the shape.
     pub query: Keyed,
     pub sources: Vec<Source>,
@@ -136,18 +142,24 @@ impl Thing {
         let options = Options::of(view.oid())
             .filter(|options| options.has_reads == parts.find(Parts::READS).is_some())
             .ok_or_else(incomplete)?;
+        if options.conditions()
+            != parts.find(Parts::WHEN).map_or(0, |part| Relation::open(part, Mode::AccessShare).types().count())
+        {
+            return Err(incomplete());
+        }
         let mut owner = options.run_as(view.owner());
         let invalid = owner.drop_invalid_settings().map(|name| format!("its setting of {name} is no longer valid"));
         let (owner, memory) = (Rc::new(owner), Memory::lasting(c"asql thing"));
         let compile = |memory: Memory| {
             let (reach, columns) = memory
                 .run(|| {
-                    let (query, reads) = (
-                        view.view_query(),
-                        parts.find(Parts::READS).map(|reads| Relation::open(reads, Mode::AccessShare).view_query()),
-                    );
+                    let part =
+                        |suffix| parts.find(suffix).map(|part| Relation::open(part, Mode::AccessShare).view_query());
+                    let query = view.view_query();
                     check_clauses(query, None)?;
-                    Reach::of(options.kind(), query, reads, view.owner(), watched).map(|reach| (reach, query.columns()))
+                    let whole = part(Parts::WHEN).map_or(Ok(query), |conditions| with_conditions(query, conditions))?;
+                    Reach::of(options.kind(), whole, part(Parts::READS), view.owner(), watched)
+                        .map(|reach| (reach, query.columns()))
                 })
                 .map_err(|refusal| refusal.error)?;
             let obstacle = obstacle(&reach, watched)?.or(invalid.filter(|_| !reach.plain));
@@ -160,14 +172,17 @@ impl Thing {
                 .collect();
             let blame = blame(view.oid(), columns[0].ty, sources.iter().map(|source| source.oid).collect());
             let mut builder = Builder { sources, blame, owner: owner.clone() };
-            let (shape, engine, lookups) = memory.run(|| strategy(&mut builder, query));
+            let (shape, engine, lookups) = memory.run(|| strategy(&mut builder, query, columns.len()));
             let can_reside = options.kind() == syntax::Kind::Set
                 && matches!(&engine, Engine::Delta(delta) if delta.join.is_none() && resident::can_reside(&delta.folder));
             let is_stored = options.kind() == syntax::Kind::Thing;
             let store = (is_stored && obstacle.is_none()).then(|| shape.find_store(&parts)).flatten();
+            let keeps = store.is_some() && options.keep_days > 0;
+            let history = keeps.then(|| History::find(&parts)).flatten().filter(|history| history.fits(&shape));
+            let store = store.filter(|_| history.is_some() == keeps);
             let obstacle =
                 obstacle.or_else(|| (is_stored && store.is_none()).then(|| "its stored rows are missing".into()));
-            let fingerprint = fingerprint ^ crate::pg::value::stable_hash(options.to_json().as_bytes());
+            let fingerprint = fingerprint ^ options.fingerprint();
             let (query, sources, owner) = (memory.run(|| builder.keyed(query, 0)), builder.sources, owner.clone());
             Ok(Self {
                 view: view.oid(),
@@ -179,6 +194,7 @@ impl Thing {
                 obstacle,
                 can_reside,
                 store,
+                history,
                 query,
                 sources,
                 engine,
@@ -198,6 +214,18 @@ impl Thing {
     #[inline]
     pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
         if self.plain { self.owner.run_with_any_settings(work) } else { self.owner.run(work) }
+    }
+
+    /// Whether anything follows from how its rows were before a change.
+    #[inline]
+    pub fn remembers(&self) -> bool {
+        self.options.keep_days > 0 || !self.options.edges.is_empty()
+    }
+
+    /// When a result that `took` so long to compute at `clock` is no longer good enough.
+    pub fn expiry(&self, clock: Timestamp, took: Timestamp) -> Option<Timestamp> {
+        let tick = self.tick?;
+        with_any_snapshot(|| self.owner.run(|| tick.expiry(clock, self.options.every.as_deref(), took)))
     }
 
     /// The Thing, if the writer's own trigger can fold a changed row.
@@ -259,11 +287,11 @@ fn obstacle(reach: &Reach, watched: &mut Vec<Oid>) -> Result<Option<String>, Err
 }
 
 /// Also makes the query select the values that are stored out of sight.
-fn strategy(builder: &mut Builder, query: Query) -> (Shape, Engine, Vec<(Oid, i16)>) {
+fn strategy(builder: &mut Builder, query: Query, visible: usize) -> (Shape, Engine, Vec<(Oid, i16)>) {
     let trace = Trace::of(query);
     let parted = Parted::of(query, &trace);
     let (mut stored, groups) = (query.outputs(), query.groups());
-    let visible = stored.len();
+    let shown = stored.len();
     let place = |stored: &[Expr], expr: Expr| stored.iter().position(|other| other.equals(expr));
     // DISTINCT merges groups that differ only in what is not selected.
     let wanted =
@@ -273,7 +301,7 @@ fn strategy(builder: &mut Builder, query: Query) -> (Shape, Engine, Vec<(Oid, i1
     }
     let places: Vec<usize> = groups.iter().filter_map(|group| place(&stored, group.expr)).collect();
     let repeats = places.len() < groups.len() || query.has(Clause::SetReturning);
-    let shape = Shape::new(stored.iter().map(|expr| expr.ty()).collect(), visible, places, repeats);
+    let shape = Shape::new(stored.iter().map(|expr| expr.ty()).collect(), [visible, shown], places, repeats);
     let key = trace.resolve(stored[0]);
     let engine = match parted {
         Some(parted) => {
@@ -287,7 +315,7 @@ fn strategy(builder: &mut Builder, query: Query) -> (Shape, Engine, Vec<(Oid, i1
         }
         None => Engine::Regroup(Regroup::compile(builder, &trace, stored[0])),
     };
-    query.add_outputs(&stored[visible..]);
+    query.add_outputs(&stored[shown..]);
     let reads_groups = !matches!(&engine, Engine::Delta(delta) if !delta.folder.has_extremes());
     let looked_up = key.filter(|_| reads_groups).into_iter().chain(trace.edges.iter().flat_map(|edge| edge.sides()));
     let lookups = looked_up

@@ -2,9 +2,10 @@
 //! see the transaction's own writes only if they are already in it.
 
 use super::diff::{Change, Sink};
+use super::online::move_clock;
 use super::pending::{self, request_rebuild};
 use super::settle::{is_maintaining, settle};
-use super::standing::{has_expired, has_unseen_rows, kept_store, staleness};
+use super::standing::{has_expired, has_unseen_rows, kept_store, remedy, staleness};
 use super::step::apply;
 use super::survey::survey;
 use crate::catalog::{Entry, registry};
@@ -55,15 +56,19 @@ pub fn forbids_workers() -> bool {
 
 /// Before the commit settles.
 pub(super) fn request_refreshes() {
-    let expired = EARLY.with(|early| std::mem::take(&mut early.expired));
-    expired.into_iter().filter(|_| !xact::is_read_only()).for_each(request_refresh);
+    let mut expired = EARLY.with(|early| std::mem::take(&mut early.expired));
+    expired.sort_by_key(|&view| registry().rank(view));
+    for view in expired.into_iter().filter(|_| !xact::is_read_only()) {
+        if pending::views_due().is_empty() { move_clock(view) } else { request_refresh(view) }
+    }
 }
 
-/// Another reader may have just done it.
+/// For a transaction that will lock the Thing anyway. Another reader may have just done it.
 fn request_refresh(view: Oid) {
     inval::catch_up();
     if registry().entry(view).is_some_and(|entry| has_expired(entry)) {
         request_rebuild(view, &staleness(view).unwrap_or_default());
+        pending::make_loud(view);
     }
 }
 
@@ -93,7 +98,8 @@ pub fn before_reading(relations: &mut dyn Iterator<Item = Oid>, snapshot: Snapsh
                 catalog::name(table),
                 title(entry.links.view)
             );
-            Error::new(Code::ERRCODE_WARNING, message).with_hint("Run REFRESH THING.").warn();
+            let remedy = remedy(entry.links.view);
+            Error::new(Code::ERRCODE_WARNING, message).with_hint(format!("It is waiting for {remedy}.")).warn();
         }
     }
     !tables.is_empty() && !sees_early_settles(snapshot)
@@ -108,8 +114,12 @@ fn bring_up_to_date(entry: &Entry) {
         // A refresh holds up every commit until this transaction ends, which a mere reader may not.
         let ends_soon_or_locks_anyway = !xact::is_block() || !pending::due(view).is_empty();
         if ends_soon_or_locks_anyway && !xact::is_repeatable() {
-            lock::lock(view, lock::Mode::Exclusive);
-            request_refresh(view);
+            if pending::due(view).is_empty() {
+                move_clock(view);
+            } else {
+                lock::lock(view, lock::Mode::Exclusive);
+                request_refresh(view);
+            }
             // If another reader has done it, the statement's snapshot is too old.
             note_settle();
         } else {
@@ -136,7 +146,7 @@ fn note_settle() {
 
 /// `witness` is told of each change as well.
 pub fn settle_early(view: Oid, witness: Option<&mut dyn Sink>) {
-    settle(view, witness);
+    settle(view, witness, false);
     // Rows that a running statement has written are now in, and must not be added again when captured.
     if registry().entry(view).is_some_and(|entry| has_unseen_rows(entry)) {
         pending::change(view, None, |changes| changes.whole = true);

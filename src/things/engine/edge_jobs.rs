@@ -1,4 +1,4 @@
-//! Turning a set's edges into jobs.
+//! Turning the edges of a set or a Thing into jobs.
 
 use crate::catalog::Edge;
 use crate::jobs::board::Work;
@@ -40,14 +40,9 @@ impl<'a> EdgeJobs<'a> {
         self.pusher.get_or_insert_with(|| self.home.run(Pusher::open))
     }
 
-    /// A bit turns if it differs from each of the rows `before`. A key without a row has every bit off.
+    /// A bit turns if it differs from each of the rows `before`.
     pub fn turn(&mut self, key: Value, before: &[Option<&[Value]>], after: Option<&[Value]>) {
-        let is_on = |row: Option<&[Value]>, edge: &Edge| {
-            row.and_then(|row| row.get(edge.column)?.present()).is_some_and(Value::is_true)
-        };
-        let turns =
-            |edge: &&Edge| is_on(after, edge) == edge.rise && before.iter().all(|&row| is_on(row, edge) != edge.rise);
-        for edge in self.thing.options.edges.iter().filter(turns) {
+        for edge in self.thing.options.edges.iter().filter(|edge| before.iter().all(|&row| edge.fires(row, after))) {
             self.push(edge, key, after);
         }
     }
@@ -56,7 +51,8 @@ impl<'a> EdgeJobs<'a> {
         if self.columns.is_empty() {
             self.columns = visible_columns(self.set);
         }
-        let (equality, bit) = (self.thing.shape.key(), &self.columns[edge.column].name);
+        let (equality, bit) =
+            (self.thing.shape.key(), edge.label.as_ref().unwrap_or_else(|| &self.columns[edge.column].name));
         let empty = match &self.thing.engine {
             Engine::Delta(delta) if row.is_none() => Some(delta.values(&delta.folder.empty_group(key), 0, Value::NULL)),
             _ => None,
@@ -65,12 +61,17 @@ impl<'a> EdgeJobs<'a> {
             (column.name.clone(), builtin::json(column.ty, row.or(empty.as_deref()).map_or(Value::NULL, |row| row[at])))
         };
         // The set's own settings say how values are written, and how a `DO` reads them back.
-        let (key_text, mut values): (_, Map<_, _>) = self
-            .thing
-            .owner
-            .run(|| (equality.ty.display(key), self.columns.iter().enumerate().skip(1).map(cell).collect()));
-        values.insert(bit.clone(), edge.rise.into());
-        let payload = json!({ "set": catalog::name(self.set), "key": key_text, "bit": bit, "edge": if edge.rise { "rise" } else { "fall" }, "values": values });
+        let (key_text, mut values): (_, Map<_, _>) = self.thing.owner.run(|| {
+            (
+                key.present().map(|key| equality.ty.display(key)),
+                self.columns.iter().enumerate().skip(1).map(cell).collect(),
+            )
+        });
+        values.extend(edge.label.is_none().then(|| (bit.clone(), edge.rise.into())));
+        let mut payload = json!({ "set": catalog::name(self.set), "key": key_text, "bit": bit, "edge": if edge.rise { "rise" } else { "fall" }, "values": values });
+        if edge.shadow {
+            payload["shadow"] = true.into();
+        }
         let hash = equality.hash(key);
         let job = NewJob {
             source: self.set,
@@ -78,7 +79,7 @@ impl<'a> EdgeJobs<'a> {
             work: Some(Work::of(&edge.action)),
             run_at: None,
             lane: Some(combine_hashes([stable_hash(edge.action.destination().as_bytes()), hash])),
-            key: Some((&key_text, hash)),
+            key: Some((key_text.as_deref(), hash)),
             payload: builtin::jsonb(&payload.to_string()),
         };
         self.pusher().push(job);

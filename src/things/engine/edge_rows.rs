@@ -1,7 +1,8 @@
 //! Finding edges by comparing a set's rows, for changes that do not come as differences.
 
+use super::acting::acts_on_rebuilds;
 use super::edge_jobs::EdgeJobs;
-use super::edges::{Counting, acts_on_rebuilds, counts};
+use super::edges::{Counting, counts};
 use crate::catalog::{Links, registry};
 use crate::pg::equality::KeySet;
 use crate::pg::error::{Code, Error};

@@ -3,10 +3,11 @@
 //! A bit depends only on whether it has true rows and whether it has false ones. A commit that could
 //! take either count to or from zero locks the key exclusively, so exactly one writer sees each edge.
 
+use super::acting::{acts_on_rebuilds, may_act};
 use super::edge_jobs::EdgeJobs;
 use super::edge_rows::compare;
 use super::memory::groups_of;
-use super::pending::{self, Changes};
+use super::pending::Changes;
 use super::settle::{EXCLUSIVE, MOST_LOCKS, SHARED};
 use super::standing::upkeep;
 use super::survey::{Work, survey};
@@ -17,43 +18,20 @@ use crate::pg::equality::KeySet;
 use crate::pg::error::check_for_interrupts;
 use crate::pg::lock::{self, Mode, ValueLock};
 use crate::pg::memory::Memory;
+use crate::pg::process;
 use crate::pg::snapshot::Pinned;
 use crate::pg::value::Value;
-use crate::pg::{acl, process};
 use crate::resident::{Found, Resident};
-use crate::things::compile::{Delta, Engine, Loaded, Row, Thing, load};
-use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting, PostgresGucEnum};
+use crate::things::compile::{Delta, Engine, Loaded, Row, Thing};
 use std::rc::Rc;
 
 /// The most that a commit may take from a count under a shared lock.
 const SMALL_STEP: i64 = 8;
 
-#[derive(PostgresGucEnum, Clone, Copy, PartialEq, Eq)]
-enum Acting {
-    #[name = c"auto"]
-    Auto,
-    #[name = c"on"]
-    On,
-    #[name = c"off"]
-    Off,
-}
-
-static ACT: GucSetting<Acting> = GucSetting::<Acting>::new(Acting::Auto);
-
-pub fn define_act_setting() {
-    let (about, more) =
-        (c"Whether a commit sets off actions.", c"With auto, all do but TRUNCATE, rebuilds and logical replication.");
-    GucRegistry::define_enum_guc(c"asql.act", about, more, &ACT, GucContext::Userset, GucFlags::default());
-}
-
 /// The set's shared lock is held.
 pub(super) fn act(entry: &Entry, loaded: &Loaded, changes: &[Rc<Changes>]) {
     let Some(thing) = loaded.thing.as_ref().ok().filter(|thing| !thing.options.edges.is_empty()) else { return };
-    let acts = match ACT.get() {
-        Acting::On => true,
-        Acting::Off if acl::owns(entry.links.thing) => false,
-        _ => !process::is_replicating() && changes.iter().any(|changes| !changes.causes.is_empty()),
-    };
+    let acts = may_act(entry.links.thing, changes.iter().any(|changes| changes.is_loud));
     let causes = || changes.iter().filter_map(|changes| changes.rebuild.as_deref());
     // What a new set finds counts as there from the start.
     if !acts || causes().any(|cause| [CREATED, REPLACED].contains(&cause)) {
@@ -80,22 +58,9 @@ pub(super) fn act(entry: &Entry, loaded: &Loaded, changes: &[Rc<Changes>]) {
     }
 }
 
-/// For a set that is about to be replaced, and whose writers are locked out: its changes go with it.
-pub fn act_now(entry: &Entry) {
-    let changes = pending::due(entry.links.view);
-    for loaded in load(entry.links.view).filter(|_| entry.is_set && !changes.is_empty()).into_iter() {
-        lock::lock(entry.links.view, SHARED);
-        act(entry, &loaded, &changes);
-    }
-}
-
 fn take_whole(thing: &Thing) {
     lock::unlock(thing.view, SHARED);
     lock::lock(thing.view, EXCLUSIVE);
-}
-
-pub(super) fn acts_on_rebuilds() -> bool {
-    ACT.get() == Acting::On
 }
 
 /// The true rows and the false rows of each bit in turn.

@@ -1,12 +1,18 @@
 //! Keeping Things current: capturing changes, and settling them into the stored rows.
 
+mod acting;
+mod backlog;
 mod diff;
 mod early;
 mod edge_jobs;
 mod edge_rows;
 mod edges;
 mod into;
+mod journal;
+mod marks;
 mod memory;
+mod online;
+mod outcome;
 mod pending;
 mod settle;
 mod standing;
@@ -15,17 +21,21 @@ mod survey;
 mod watcher;
 mod write;
 
+pub use acting::{acts_on_rebuilds, define_act_setting, may_act};
+pub use backlog::sweep_backlog;
 pub use diff::{Change, Sink};
 pub use early::{before_reading, forbids_workers, sees_early_settles, settle_early};
 pub use edge_rows::{act_on_existing, before_truncate};
-pub use edges::{act_now, define_act_setting};
 pub use into::{find_index, fits_into, hash_indexes};
+pub use journal::exists as has_journal;
+pub use marks::{prune_history, save_entry};
 pub use memory::{check_rows, groups_of, load_new, load_set};
-pub use pending::{Changes, due, request_rebuild};
-pub use settle::{is_maintaining, on_transaction_event};
-pub use standing::{has_expired, has_unseen_rows, staleness, upkeep};
+pub use online::{build, move_clock};
+pub use pending::{Changes, due, make_loud, request_rebuild};
+pub use settle::{act_now, is_maintaining, on_transaction_event};
+pub use standing::{has_expired, has_unseen_rows, matches_entry, remedy, staleness, upkeep};
 pub use step::apply;
-pub use survey::{Work, survey};
+pub use survey::{Touched, Work, survey};
 pub use watcher::{CAPTURE_ROWS, CAPTURE_TRUNCATE, TriggerSpec, on_trigger};
 
 /// The cause of a Thing's first computation, which is not counted as a recomputation.

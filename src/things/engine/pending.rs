@@ -15,6 +15,8 @@ pub struct Changes {
     /// By source.
     pub rows: Vec<RowBag>,
     pub causes: Causes,
+    /// Whether some of it is of a kind that sets off actions by default.
+    pub is_loud: bool,
     /// The groups and rows do not tell the whole story.
     pub whole: bool,
     /// Why older snapshots must stop trusting the stored rows.
@@ -55,6 +57,7 @@ impl Changes {
 
     fn absorb(&mut self, other: Self, thing: Option<&Thing>) {
         self.causes.add(other.causes);
+        self.is_loud |= other.is_loud;
         self.last_command = other.last_command;
         self.rebuild = other.rebuild.clone().or(self.rebuild.take());
         let usable = thing.filter(|thing| self.accepts(thing) && !other.needs_whole(thing));
@@ -93,6 +96,11 @@ pub fn change(view: Oid, thing: Option<&Thing>, record: impl FnOnce(&mut Changes
 /// The Thing will be computed whole, and older snapshots will run its query.
 pub fn request_rebuild(view: Oid, cause: &str) {
     change(view, None, |changes| (changes.whole, changes.rebuild) = (true, Some(cause.into())));
+}
+
+/// The rebuild that has been requested sets off actions.
+pub fn make_loud(view: Oid) {
+    change(view, None, |changes| changes.is_loud = true);
 }
 
 /// What has not been settled yet.

@@ -3,17 +3,20 @@
 //! The order is: relations; then, Thing by Thing in rank, the Thing itself, its join values, a
 //! snapshot, its groups, a new snapshot. No lock is ever upgraded: it is let go first.
 
+use super::acting::may_act;
 use super::diff::Sink;
+use super::marks::{self, save_entry};
 use super::pending::{self, Changes};
 use super::standing::{kept_store, upkeep};
 use super::step::apply;
 use super::survey::{Work, join_locks, survey};
-use super::write::StoreWriter;
-use crate::catalog::{Entry, add_recomputes, registry};
+use super::write::{Manner, Writing};
+use super::{CREATED, REPLACED, backlog, journal};
+use crate::catalog::{Entry, add_recomputes, news, registry};
 use crate::pg::local::Flag;
 use crate::pg::lock::{self, Mode, ValueLock};
 use crate::pg::memory::{Memory, abandoning};
-use crate::pg::snapshot::{Pinned, Snapshot, with_any_snapshot};
+use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::Value;
 use crate::pg::xact::{self, Event};
 use crate::pg::{Oid, inval};
@@ -38,15 +41,18 @@ pub fn is_maintaining() -> bool {
     MAINTAINING.is_raised()
 }
 
-pub(super) fn maintaining(work: impl FnOnce()) {
-    MAINTAINING.raised(work);
+pub(super) fn maintaining<T>(work: impl FnOnce() -> T) -> T {
+    MAINTAINING.raised(work)
 }
 
 pub fn on_transaction_event(event: Event) {
+    news::on_transaction_event(event);
     match event {
         Event::Committing | Event::Preparing => settle_all(),
         Event::Committed | Event::Ended => {
             abandoning(pending::clear);
+            abandoning(journal::clear);
+            marks::forget();
             super::early::forget();
             super::edge_rows::forget();
         }
@@ -66,14 +72,30 @@ fn settle_all() {
         let registry = registry();
         views.sort_by_key(|&view| registry.rank(view));
         let depth = registry.rank(views[0]).0;
-        views.iter().take_while(|&&view| registry.rank(view).0 == depth).for_each(|&view| settle(view, None));
+        views.iter().take_while(|&&view| registry.rank(view).0 == depth).for_each(|&view| settle(view, None, true));
         views = pending::views_due();
     }
     pending::clear();
+    journal::close_all();
+    marks::mark_saved();
+}
+
+/// For a set or a Thing that is about to be replaced, and whose writers are locked out: its changes go with it.
+pub fn act_now(entry: &Entry) {
+    let (view, changes) = (entry.links.view, pending::due(entry.links.view));
+    match load(view).filter(|_| !changes.is_empty()) {
+        Some(loaded) if entry.is_set => {
+            lock::lock(view, SHARED);
+            super::edges::act(entry, &loaded, &changes);
+        }
+        Some(loaded) if loaded.thing.as_ref().is_ok_and(|thing| thing.remembers()) => super::settle_early(view, None),
+        _ => {}
+    }
+    journal::close(view);
 }
 
 /// Waiting for DDL while holding a Thing's lock could close a circle with that DDL's own commit.
-fn lock_relations(views: &[Oid]) {
+pub(super) fn lock_relations(views: &[Oid]) {
     let (registry, mut waiting) = (registry(), views.to_vec());
     let mut at = 0;
     while let Some(&view) = waiting.get(at) {
@@ -89,8 +111,8 @@ fn lock_relations(views: &[Oid]) {
     }
 }
 
-/// `witness` is told of each change as well.
-pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>) {
+/// `witness` is told of each change as well. Only the commit's own settling `is_last`.
+pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: bool) {
     xact::next_command();
     let thing = load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned());
     let changes = pending::take(view, thing.as_deref());
@@ -102,6 +124,7 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>) {
                 view,
                 changes: &changes,
                 rebuild,
+                is_last,
                 witness: witness.as_mut().map(|witness| &mut **witness as _),
             };
             let is_set = thing.as_ref().map_or_else(
@@ -113,8 +136,13 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>) {
                     super::edges::act(&entry, &loaded, &changes);
                     super::memory::settle(&entry, &loaded, &changes);
                 });
-            } else if rebuild.is_some() || !super::early::may_lock_values() || !commit.try_shared() {
+                return;
+            }
+            if rebuild.is_some() || !super::early::may_lock_values() || !commit.try_shared() {
                 commit.exclusively();
+            }
+            if registry().entry(view).is_some_and(|entry| backlog::is_wanted(entry)) {
+                backlog::add(view, load(view).as_ref().and_then(|loaded| loaded.thing.as_deref().ok()), &changes);
             }
         });
     });
@@ -125,6 +153,7 @@ struct Commit<'a> {
     view: Oid,
     changes: &'a [Rc<Changes>],
     rebuild: Option<&'a str>,
+    is_last: bool,
     witness: Option<&'a mut dyn Sink>,
 }
 
@@ -134,13 +163,13 @@ impl Commit<'_> {
         lock::lock(self.view, mode);
         inval::catch_up();
         let loaded = load(self.view)?;
-        Some((
-            registry()
-                .entry(self.view)
-                .filter(|entry| entry.stale.is_none() || entry.is_set || self.rebuild.is_some())?
-                .clone(),
-            loaded,
-        ))
+        let is_rebuilt = |entry: &Entry| self.rebuild.is_some() && !entry.is_paused() && !entry.is_building();
+        let is_written = |entry: &&Rc<Entry>| entry.stale.is_none() || entry.is_set || is_rebuilt(entry);
+        Some((registry().entry(self.view).filter(is_written)?.clone(), loaded))
+    }
+
+    fn is_loud(&self) -> bool {
+        self.changes.iter().any(|changes| changes.is_loud)
     }
 
     /// False, with no lock kept, if the commit needs the Thing to itself.
@@ -186,14 +215,15 @@ impl Commit<'_> {
         });
         let (thing, &store) = match usable {
             Ok(usable) => usable,
-            Err(reason) => return Entry { stale: stale.or(Some(reason)), ..entry }.save(),
+            Err(reason) => return save_entry(&Entry { stale: stale.or(Some(reason)), ..entry }),
         };
         if self.rebuild.is_some() {
-            entry.clock = now();
-            entry.expires = thing.tick.and_then(|tick| {
-                with_any_snapshot(|| thing.owner.run(|| tick.expiry(entry.clock, thing.options.every.as_deref())))
-            });
-            entry.save();
+            // A quiet rebuild would swallow the edges that the clock makes.
+            if self.is_loud() || thing.options.edges.is_empty() || entry.expires.is_none() {
+                entry.clock = now();
+                entry.expires = thing.expiry(entry.clock, 0);
+            }
+            save_entry(&entry);
         }
         thing.run(|| {
             let work = Pinned::latest().get().run(|| survey(thing, self.changes, entry.clock.into(), None));
@@ -203,27 +233,14 @@ impl Commit<'_> {
 
     fn write(&mut self, entry: &Entry, thing: &Thing, store: &Store, work: Work) {
         let (whole, clock): (bool, Value) = (matches!(work, Work::Whole(_)), entry.clock.into());
-        let write = || {
-            let mut writer = StoreWriter::new(thing, entry.links, store, self.rebuild);
-            let stored = Snapshot::own_and_committed();
-            match self.witness.as_deref_mut() {
-                Some(witness) => apply(
-                    thing,
-                    store,
-                    work,
-                    clock,
-                    stored,
-                    &mut (witness as &mut dyn Sink, &mut writer as &mut dyn Sink),
-                ),
-                None => apply(thing, store, work, clock, stored, &mut writer),
-            }
-            writer.finish()
-        };
-        // An INTO table's indexes may call any function.
-        let written = Pinned::latest()
-            .get()
-            .run(|| if thing.plain && entry.links.into.is_some() { thing.owner.run(write) } else { write() });
-        if self.rebuild != Some(super::CREATED) {
+        let (links, cause, is_loud) = (entry.links, self.rebuild, self.is_loud());
+        // What a new definition finds counts as there from the start.
+        let acts = (is_loud || !matches!(cause, Some(CREATED | REPLACED))) && may_act(links.thing, is_loud);
+        let manner = Manner { cause, is_rebuild: cause.is_some(), is_loud, acts, is_last: self.is_last };
+        let step = |sink: &mut dyn Sink| apply(thing, store, work, clock, Snapshot::own_and_committed(), sink);
+        let witness = self.witness.as_mut().map(|witness| &mut **witness as _);
+        let written = Pinned::latest().get().run(|| Writing { thing, links, store, manner }.run(witness, step));
+        if cause != Some(CREATED) {
             add_recomputes(entry.links.thing, written, whole);
         }
     }

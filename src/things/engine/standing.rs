@@ -10,9 +10,14 @@ use crate::things::compile::{Feed, Store, Thing, load, now, title};
 pub fn upkeep<'a>(entry: &'a Entry, thing: &'a Thing) -> Result<(), &'a str> {
     match entry.stale.as_ref().or(thing.obstacle.as_ref()) {
         Some(reason) => Err(reason),
-        None if entry.fingerprint != thing.fingerprint || entry.tables != thing.tables => Err("its definition changed"),
+        None if !matches_entry(entry, thing) => Err("its definition changed"),
         None => Ok(()),
     }
+}
+
+#[inline]
+pub fn matches_entry(entry: &Entry, thing: &Thing) -> bool {
+    entry.fingerprint == thing.fingerprint && entry.tables == thing.tables
 }
 
 /// The stored rows, if writers keep them.
@@ -56,4 +61,17 @@ pub fn staleness(view: Oid) -> Option<String> {
         Feed::Thing(upstream) => staleness(upstream).map(|_| format!("it reads {}, which is stale", title(upstream))),
         _ => None,
     })
+}
+
+/// What a stale Thing is waiting for.
+pub fn remedy(view: Oid) -> &'static str {
+    let registry = registry();
+    let chain = registry.entry(view).map_or_else(Vec::new, |entry| registry.upstream(&[entry.links.thing]));
+    if chain.iter().any(|entry| entry.is_paused()) {
+        "RESUME THING"
+    } else if chain.iter().any(|entry| entry.is_building()) {
+        "the end of the build"
+    } else {
+        "REFRESH THING"
+    }
 }

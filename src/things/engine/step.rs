@@ -3,15 +3,20 @@
 use super::diff::{Diff, Sink};
 use super::survey::Work;
 use crate::capture::{Causes, Gathered, Group, GroupTable, Totals};
+use crate::catalog::with_counters;
 use crate::pg::HashMap;
 use crate::pg::equality::KeySet;
 use crate::pg::memory::Memory;
+use crate::pg::rows::RowStore;
 use crate::pg::snapshot::Snapshot;
-use crate::pg::value::Value;
-use crate::things::compile::{Delta, Engine, Row, Store, Thing};
+use crate::pg::value::{Type, Value};
+use crate::things::compile::{Delta, Engine, Keyed, Row, Store, Thing};
 
 /// More than a commit takes single locks for, so no one else can be adding a key.
 const MANY_GROUPS: usize = 2 * super::settle::MOST_LOCKS;
+
+/// How many rows a long computation reads or writes between two reports.
+pub(super) const PROGRESS_STEP: i64 = 4096;
 
 /// Sources are read under the active snapshot, and the stored rows under `stored`.
 pub fn apply(thing: &Thing, store: &Store, work: Work, clock: Value, stored: Snapshot, sink: &mut dyn Sink) {
@@ -21,25 +26,18 @@ pub fn apply(thing: &Thing, store: &Store, work: Work, clock: Value, stored: Sna
             let mut step = DeltaStep::new(thing, delta, clock, &mut diff);
             gathered.for_each_batch(&delta.folder, |groups| step.add(groups));
         }
-        (Work::Whole(causes), engine) => {
+        (Work::Whole(causes), _) => {
             let may_exist = !diff.cursor.table_has_no_pages();
-            match engine {
-                Engine::Delta(delta) => {
-                    DeltaStep::new(thing, delta, clock, &mut diff).recompute(None, causes, may_exist)
-                }
-                Engine::Regroup(_) => thing
-                    .query
-                    .all(clock, &mut |row| diff.offer(&row[..thing.shape.types.len()], None, causes, may_exist)),
-            }
+            compute(thing, None, clock, &mut |values, state| diff.offer(values, state, causes, may_exist));
             if may_exist {
                 diff.sweep(None, causes);
             }
         }
         (Work::Keys(keys, causes), _) => {
             let mut complete = vec![false; keys.keys().len()];
-            thing.query.some(clock, &keys, &mut |row| {
-                keys.position(row[0]).into_iter().for_each(|at| complete[at] = thing.shape.has_one_row_per_key());
-                diff.offer(&row[..thing.shape.types.len()], None, causes, true);
+            compute(thing, Some(&keys), clock, &mut |values, state| {
+                keys.position(values[0]).into_iter().for_each(|at| complete[at] = thing.shape.has_one_row_per_key());
+                diff.offer(values, state, causes, true);
             });
             keys.keys()
                 .iter()
@@ -48,6 +46,85 @@ pub fn apply(thing: &Thing, store: &Store, work: Work, clock: Value, stored: Sna
                 .for_each(|(&key, _)| diff.sweep(Some(key), causes));
         }
         (Work::Differences(_), Engine::Regroup(_)) => unreachable!("only the delta strategy has differences"),
+    }
+}
+
+/// Takes a row's values and its state.
+type EachRow<'a> = &'a mut dyn FnMut(&[Value], Option<&[u8]>);
+
+/// Computes these keys, or all, from their rows.
+fn compute(thing: &Thing, keys: Option<&KeySet>, clock: Value, each: EachRow) {
+    let run = |query: &Keyed, each: &mut dyn FnMut(&[Value])| match keys {
+        Some(keys) => query.some(clock, keys, each),
+        None => query.all(clock, each),
+    };
+    let Engine::Delta(delta) = &thing.engine else {
+        return run(&thing.query, &mut |row| each(&row[..thing.shape.types.len()], None));
+    };
+    let (mut table, mut read) = (GroupTable::default(), 0);
+    run(&delta.rows, &mut |row| {
+        delta.folder.fold(&mut table, row, 1, Causes::default(), clock);
+        read += 1;
+        if keys.is_none() && read % PROGRESS_STEP == 0 {
+            with_counters(thing.view, |counters| counters.rows_read = read);
+        }
+    });
+    let gathered: Gathered = delta.folder.gather(&[&table], None);
+    drop(table);
+    let (mut memory, mut state) = (Memory::scratch(), Vec::new());
+    gathered.for_each_batch(&delta.folder, |groups| {
+        for mut group in groups {
+            memory.turn(|| {
+                let totals = delta.folder.add_stored(&mut group, None).expect("no state is read");
+                totals.resolve(&mut group);
+                each(&finish(delta, &group, totals, clock, &mut state), Some(&state));
+            });
+        }
+    });
+}
+
+/// Gives the values, and leaves the state in `state`.
+fn finish(delta: &Delta, group: &Group, totals: Totals, clock: Value, state: &mut Vec<u8>) -> Row {
+    state.clear();
+    totals.encode(group, state);
+    delta.values(group, totals.rows, clock)
+}
+
+/// Each row's values, and then its state.
+pub fn compute_all(thing: &Thing, clock: Value) -> RowStore {
+    let (mut rows, mut memory) = (RowStore::new(&[&thing.shape.types[..], &[Type::BYTEA]].concat()), Memory::scratch());
+    compute(thing, None, clock, &mut |values, state| {
+        memory.turn(|| rows.push(&[values, &[state.map(Value::bytea).into()]].concat()))
+    });
+    rows
+}
+
+/// Makes the stored rows of these keys, or all, what `compute_all` gave.
+pub fn offer_all(
+    thing: &Thing,
+    store: &Store,
+    rows: &RowStore,
+    keys: Option<&KeySet>,
+    stored: Snapshot,
+    sink: &mut dyn Sink,
+) {
+    if keys.is_some_and(|keys| keys.keys().is_empty()) {
+        return;
+    }
+    let (mut diff, mut memory, causes) =
+        (Diff::new(&thing.shape, store.cursor(stored), sink), Memory::scratch(), Causes::default());
+    rows.for_each(|row| {
+        memory.turn(|| {
+            if let [values @ .., state] = row
+                && keys.is_none_or(|keys| keys.position(values[0]).is_some())
+            {
+                diff.offer(values, (!state.is_null()).then(|| Type::BYTEA.image(state)), causes, true);
+            }
+        })
+    });
+    match keys {
+        Some(keys) => keys.keys().iter().for_each(|&key| diff.sweep(Some(key), causes)),
+        None => diff.sweep(None, causes),
     }
 }
 
@@ -81,7 +158,7 @@ impl<'a, 'd> DeltaStep<'a, 'd> {
                 causes.add(group.causes);
                 causes
             });
-            self.recompute(Some(&groups), causes, true);
+            self.recompute(&groups, causes);
         }
     }
 
@@ -95,7 +172,7 @@ impl<'a, 'd> DeltaStep<'a, 'd> {
         match self.delta.folder.add_stored(group, stored) {
             Some(totals) if totals.rows == 0 => self.diff.replace(found, None, group.causes),
             Some(totals) if totals.resolve(group) => {
-                let values = self.finish(group, totals);
+                let values = finish(self.delta, group, totals, self.clock, &mut self.state);
                 self.diff.replace(found, Some((&values, Some(&self.state))), group.causes)
             }
             _ => return false,
@@ -103,48 +180,21 @@ impl<'a, 'd> DeltaStep<'a, 'd> {
         true
     }
 
-    /// Gives the values, and leaves the state in `self.state`.
-    fn finish(&mut self, group: &Group, totals: Totals) -> Row {
-        self.state.clear();
-        totals.encode(group, &mut self.state);
-        self.delta.values(group, totals.rows, self.clock)
-    }
-
-    /// Computes these groups, or all, from their rows.
-    fn recompute(&mut self, only: Option<&[Group]>, causes: Causes, may_exist: bool) {
-        let (delta, shape, clock) = (self.delta, &self.thing.shape, self.clock);
-        let mut table = GroupTable::default();
-        let mut fold = |row: &[Value]| delta.folder.fold(&mut table, row, 1, causes, clock);
-        let mut keys = KeySet::new(*shape.key());
-        let mut wanted = HashMap::<i64, Vec<Row>>::default();
-        for group in only.unwrap_or_default() {
-            keys.insert(group.keys[0]);
-            wanted.entry(delta.folder.hash(group.keys.iter().copied())).or_default().push(delta.key_row(&group.keys));
+    fn recompute(&mut self, groups: &[Group], causes: Causes) {
+        let shape = &self.thing.shape;
+        let (mut keys, mut wanted) = (KeySet::new(*shape.key()), HashMap::<i64, Vec<Row>>::default());
+        for group in groups {
+            let row = self.delta.key_row(&group.keys);
+            keys.insert(row[0]);
+            wanted.entry(shape.full_hash(&row)).or_default().push(row);
         }
-        match only {
-            Some(_) => delta.rows.some(clock, &keys, &mut fold),
-            None => delta.rows.all(clock, &mut fold),
-        }
-        let gathered: Gathered = delta.folder.gather(&[&table], None);
-        drop(table);
-        let mut memory = Memory::scratch();
-        gathered.for_each_batch(&delta.folder, |groups| {
-            for mut group in groups {
-                memory.turn(|| {
-                    // A key's other groups are not locked.
-                    let row = delta.key_row(&group.keys);
-                    if only.is_some()
-                        && !wanted
-                            .get(&delta.folder.hash(group.keys.iter().copied()))
-                            .is_some_and(|alike| alike.iter().any(|other| shape.same_group(other, &row)))
-                    {
-                        return;
-                    }
-                    let totals = delta.folder.add_stored(&mut group, None).expect("no state is read");
-                    totals.resolve(&mut group);
-                    let values = self.finish(&group, totals);
-                    self.diff.offer(&values, Some(&self.state), causes, may_exist);
-                });
+        compute(self.thing, Some(&keys), self.clock, &mut |values, state| {
+            // A key's other groups are not locked.
+            if wanted
+                .get(&shape.full_hash(values))
+                .is_some_and(|alike| alike.iter().any(|row| shape.same_group(row, values)))
+            {
+                self.diff.offer(values, state, causes, true);
             }
         });
     }

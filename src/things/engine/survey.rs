@@ -45,6 +45,41 @@ impl Work {
     }
 }
 
+/// Some of a Thing's keys; or all, once they are too many to list.
+pub struct Touched {
+    keys: Option<KeySet>,
+    home: Memory,
+}
+
+impl Touched {
+    pub fn new(thing: &Thing) -> Self {
+        Self { keys: Some(KeySet::new(*thing.shape.key())), home: Memory::current() }
+    }
+
+    pub fn keys(&self) -> Option<&KeySet> {
+        self.keys.as_ref()
+    }
+
+    pub fn add(&mut self, key: Value) {
+        self.keys.iter_mut().for_each(|keys| _ = self.home.run(|| keys.insert(key)));
+        self.keys.take_if(|keys| keys.keys().len() > memory_limit() / BYTES_PER_KEY);
+    }
+
+    pub fn add_all(&mut self) {
+        self.keys = None;
+    }
+
+    pub fn add_work(&mut self, thing: &Thing, work: Work) {
+        match (work, &thing.engine) {
+            (Work::Differences(gathered), Engine::Delta(delta)) => {
+                gathered.for_each_batch(&delta.folder, |groups| groups.iter().for_each(|group| self.add(group.keys[0])))
+            }
+            (Work::Keys(keys, _), _) => keys.keys().iter().for_each(|&key| self.add(key)),
+            _ => self.add_all(),
+        }
+    }
+}
+
 fn bags(changes: &[Rc<Changes>], source: usize) -> impl Iterator<Item = &RowBag> {
     changes.iter().filter_map(move |changes| changes.rows_of(source))
 }
@@ -156,13 +191,8 @@ fn carefully(may_fail: bool, work: impl FnOnce()) -> Option<()> {
 }
 
 fn keys(thing: &Thing, regroup: &Regroup, changes: &[Rc<Changes>], clock: Value) -> Option<KeySet> {
-    let (mut keys, home) = (KeySet::new(*thing.shape.key()), Memory::current());
-    let most = memory_limit() / BYTES_PER_KEY;
-    let mut add = |key| {
-        if keys.keys().len() <= most {
-            home.run(|| keys.insert(key));
-        }
-    };
+    let mut touched = Touched::new(thing);
+    let mut add = |key| touched.add(key);
     for lookup in &regroup.lookups {
         let Some(rows) = changed_rows(thing, changes, lookup.source) else { continue };
         carefully(lookup.may_fail, || lookup.join.run(clock, &[(0, &rows)], &mut |row, _| add(row[0])))?;
@@ -172,5 +202,5 @@ fn keys(thing: &Thing, regroup: &Regroup, changes: &[Rc<Changes>], clock: Value)
     {
         carefully(unmatched.may_fail, || add(unmatched.key.on(&unmatched.nulls, clock).get(0)))?;
     }
-    (keys.keys().len() <= most).then_some(keys)
+    touched.keys
 }

@@ -41,12 +41,14 @@ impl TriggerSpec {
 pub struct Watcher {
     view: Oid,
     loaded: Rc<Loaded>,
+    /// Whether what it records sets off actions by default.
+    is_loud: bool,
     /// Each source that the relation belongs to, with the relation's own numbers for its columns.
     sources: Vec<(usize, Vec<i16>)>,
 }
 
 impl Watcher {
-    pub fn new(view: Oid, relation: Oid) -> Option<Self> {
+    pub fn new(view: Oid, relation: Oid, is_loud: bool) -> Option<Self> {
         let loaded = load(view)?;
         let sources = loaded
             .thing
@@ -68,7 +70,7 @@ impl Watcher {
                 .collect()
         };
         let sources = sources.map(|(at, source)| (at, numbered(source))).collect();
-        Some(Self { view, loaded, sources })
+        Some(Self { view, loaded, is_loud, sources })
     }
 
     #[inline]
@@ -95,6 +97,7 @@ impl Watcher {
             let causes = Causes::of(*at, operation);
             pending::change(self.view, Some(thing), |changes| {
                 changes.causes.add(causes);
+                changes.is_loud |= self.is_loud;
                 changes.whole |= source.whole;
                 if !changes.accepts(thing) {
                     return;
@@ -145,7 +148,7 @@ fn bind(firing: &Firing) -> Option<Rc<Watcher>> {
     let parts = Parts(trigger.argument.clone()?);
     [CAPTURE_ROWS, CAPTURE_TRUNCATE].iter().find(|spec| spec.matches(&trigger, &parts))?;
     let view = parts.view()?;
-    let watcher = Watcher::new(view, firing.relation())?;
+    let watcher = Watcher::new(view, firing.relation(), true)?;
     let was_watched =
         || crate::catalog::registry().entry(view).is_none_or(|entry| entry.tables.contains(&firing.relation()));
     let watcher = Rc::new(

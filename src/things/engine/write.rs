@@ -3,17 +3,22 @@
 
 use super::diff::{Change, Sink};
 use super::into::IntoTable;
+use super::journal;
+use super::outcome::{Outcome, Stamp};
+use super::step::PROGRESS_STEP;
 use super::watcher::Watcher;
 use crate::capture::Causes;
-use crate::catalog::{Links, next_version, registry};
+use crate::catalog::{Links, news, next_version, registry, with_counters};
+use crate::pg::Oid;
 use crate::pg::cursor::RowId;
+use crate::pg::error::is_rehearsing;
 use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
+use crate::pg::snapshot::Snapshot;
 use crate::pg::trigger::Row;
 use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
-use crate::pg::{Oid, xact};
-use crate::things::compile::{Meta, Store, Thing};
+use crate::things::compile::{Meta, Store, Thing, stamp_time};
 
 /// Half of each page stays free, so that even a change to every row touches no index.
 const NEW_ROW_FILL: i32 = 50;
@@ -36,12 +41,12 @@ impl Row for Numbered<'_> {
 }
 
 impl Readers {
-    fn of(view: Oid, relation: Oid) -> Self {
+    fn of(view: Oid, relation: Oid, is_loud: bool) -> Self {
         let watchers: Vec<_> = registry()
             .readers(view)
             .iter()
             .filter(|(_, read)| *read == relation)
-            .filter_map(|&(reader, _)| Watcher::new(reader, relation))
+            .filter_map(|&(reader, _)| Watcher::new(reader, relation, is_loud))
             .collect();
         let numbers =
             if watchers.is_empty() { Vec::new() } else { Relation::open(relation, Mode::AccessShare).column_numbers() };
@@ -54,35 +59,99 @@ impl Readers {
     }
 }
 
-pub struct StoreWriter<'a> {
+#[derive(Clone, Copy)]
+pub struct Manner<'a> {
+    /// In place of the writes that led to each change.
+    pub cause: Option<&'a str>,
+    /// The `INTO` table may hold anything, so it is brought in line at the end.
+    pub is_rebuild: bool,
+    /// Whether the changes are of a kind that acts by default, and whether they do act.
+    pub is_loud: bool,
+    pub acts: bool,
+    /// The transaction will change none of these rows again.
+    pub is_last: bool,
+}
+
+/// The Thing's lock is held, and its owner is the current role.
+#[derive(Clone, Copy)]
+pub struct Writing<'a> {
+    pub thing: &'a Thing,
+    pub links: Links,
+    pub store: &'a Store,
+    pub manner: Manner<'a>,
+}
+
+impl Writing<'_> {
+    /// Stores what `step` gives, and says how many rows that was. `witness` is told of each change as well.
+    pub fn run(self, witness: Option<&mut dyn Sink>, step: impl FnOnce(&mut dyn Sink)) -> i64 {
+        let write = || {
+            let mut writer = StoreWriter::new(self);
+            match witness {
+                Some(witness) => step(&mut (witness as &mut dyn Sink, &mut writer as &mut dyn Sink)),
+                None => step(&mut writer),
+            }
+            writer.finish()
+        };
+        // An INTO table's indexes may call any function.
+        if self.thing.plain && self.links.into.is_some() { self.thing.owner.run(write) } else { write() }
+    }
+}
+
+/// Where a change goes once it is stored.
+#[expect(clippy::large_enum_variant, reason = "there is one for a whole commit")]
+enum Sequel<'a> {
+    None,
+    Outcome(Outcome<'a>),
+    Journal,
+}
+
+impl<'a> Sequel<'a> {
+    fn of(Writing { thing, links, manner, .. }: Writing<'a>) -> Self {
+        let has_history =
+            || thing.history.is_some_and(|history| !history.marks(Snapshot::own_and_committed()).is_empty());
+        // Moving the clock changes some rows twice, and the journal then gives them their stamps back.
+        let is_wanted = match manner.is_rebuild {
+            true => manner.acts && !thing.options.edges.is_empty() || has_history(),
+            false => thing.remembers() || !manner.is_last && thing.tick.is_some(),
+        };
+        if journal::exists(links.view) || is_wanted && !manner.is_last {
+            Self::Journal
+        } else if is_wanted {
+            Self::Outcome(Outcome::new(thing, links, manner.acts))
+        } else {
+            Self::None
+        }
+    }
+}
+
+struct StoreWriter<'a> {
     thing: &'a Thing,
     links: Links,
     store: &'a Store,
+    manner: Manner<'a>,
     writer: TableWriter,
     readers: Readers,
     into: Option<(IntoTable<'a>, Readers)>,
-    /// In a rebuild, its cause. The `INTO` table is then brought in line at the end.
-    rebuild: Option<&'a str>,
+    sequel: Sequel<'a>,
     /// The version and the time, taken at the first visible change.
     stamp: Option<[Value; 2]>,
     cause: Option<(Causes, Vec<u8>)>,
     row: Vec<Value>,
-    pub written: i64,
+    written: i64,
 }
 
 impl<'a> StoreWriter<'a> {
-    pub fn new(thing: &'a Thing, links: Links, store: &'a Store, rebuild: Option<&'a str>) -> Self {
-        let readers =
-            if links.into == Some(links.thing) { Readers::default() } else { Readers::of(links.view, links.thing) };
-        let into = links.into.map(|table| (IntoTable::open(table, thing), Readers::of(links.view, table)));
+    fn new(writing @ Writing { thing, links, store, manner }: Writing<'a>) -> Self {
+        let readers_of = |relation| Readers::of(links.view, relation, manner.is_loud);
         Self {
             thing,
             links,
             store,
+            manner,
+            readers: if links.into == Some(links.thing) { Readers::default() } else { readers_of(links.thing) },
+            into: links.into.map(|table| (IntoTable::open(table, thing), readers_of(table))),
             writer: TableWriter::open(store.table),
-            readers,
-            into,
-            rebuild,
+            sequel: Sequel::of(writing),
             stamp: None,
             cause: None,
             row: Vec::new(),
@@ -90,8 +159,8 @@ impl<'a> StoreWriter<'a> {
         }
     }
 
-    pub fn finish(mut self) -> i64 {
-        if let Some((into, readers)) = self.into.as_mut().filter(|_| self.rebuild.is_some()) {
+    fn finish(mut self) -> i64 {
+        if let Some((into, readers)) = self.into.as_mut().filter(|_| self.manner.is_rebuild) {
             into.rebuild(self.store, |old, new| readers.tell(old, new));
         }
         self.written
@@ -99,14 +168,27 @@ impl<'a> StoreWriter<'a> {
 
     fn stamp(&mut self) -> [Value; 2] {
         *self.stamp.get_or_insert_with(|| {
-            [next_version(self.links.thing, self.store.version).into(), xact::wall_clock().into()]
+            news::tell_at_commit(self.links.thing);
+            let version = if is_rehearsing() { 0 } else { next_version(self.links.thing, self.store.version) };
+            [version.into(), stamp_time().into()]
         })
+    }
+
+    fn follow(&mut self, before: Option<&[Value]>, after: Option<&[Value]>, stamp: Stamp, is_visible: bool) {
+        match &mut self.sequel {
+            Sequel::None => {}
+            Sequel::Journal => journal::add(self.thing, before, after, stamp, self.manner.acts),
+            Sequel::Outcome(outcome) => {
+                is_visible.then(|| outcome.note_change(before, after, stamp));
+                outcome.find_edges(before, after);
+            }
+        }
     }
 
     fn cause(&mut self, causes: Causes) -> Value {
         if self.cause.as_ref().is_none_or(|(known, _)| *known != causes) {
-            let mut text = self.rebuild.unwrap_or_default().to_string();
-            for (source, operation) in causes.each().filter(|_| self.rebuild.is_none()) {
+            let mut text = self.manner.cause.unwrap_or_default().to_string();
+            for (source, operation) in causes.each().filter(|_| self.manner.cause.is_none()) {
                 let name = self.thing.sources.get(source).map_or("", |source| &source.name);
                 text.extend([if text.is_empty() { "" } else { ", " }, name, " ", operation]);
             }
@@ -121,11 +203,11 @@ impl Sink for StoreWriter<'_> {
         let shape = &self.thing.shape;
         let (before, after) = (old.map(|(_, row)| row), new.map(|(values, _)| values));
         let unchanged = before.zip(after).filter(|(before, after)| shape.same_values(before, after, shape.visible));
-        let history: [Value; 3] = match unchanged {
+        let stamp: Stamp = match unchanged {
             Some((row, _)) => [Meta::Version, Meta::ChangedAt, Meta::Cause].map(|meta| row[shape.place(meta)]),
             None => {
                 self.readers.tell(before, after);
-                if let Some((into, readers)) = self.into.as_mut().filter(|_| self.rebuild.is_none()) {
+                if let Some((into, readers)) = self.into.as_mut().filter(|_| !self.manner.is_rebuild) {
                     into.replace(before, after);
                     readers.tell(before, after);
                 }
@@ -133,13 +215,17 @@ impl Sink for StoreWriter<'_> {
                 [version, time, self.cause(causes)]
             }
         };
+        self.follow(before, after, stamp, unchanged.is_none());
         self.written += 1;
+        if self.written % PROGRESS_STEP == 0 && self.manner.is_rebuild {
+            with_counters(self.links.view, |counters| counters.rows_written = self.written);
+        }
         let Some((values, state)) = new else {
             old.into_iter().for_each(|(id, _)| self.writer.delete(id));
             return None;
         };
         self.row.clear();
-        self.row.extend(values.iter().copied().chain(history).chain([
+        self.row.extend(values.iter().copied().chain(stamp).chain([
             state.map(Value::bytea).into(),
             shape.key_hash(values[0]),
             shape.group_hash(values),

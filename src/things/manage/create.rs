@@ -1,21 +1,22 @@
 //! `CREATE THING`.
 
+use super::carry::Moves;
 use super::define::{Definition, Written};
 use super::drop::{check_owner, lock_for_removal};
 use super::hidden;
 use super::reconcile::{Occasion, reconcile};
 use crate::actions;
-use crate::catalog::{Entry, Face, Links, Parts, registry, reset_counters};
+use crate::catalog::{Entry, Face, Links, Options, Parts, registry, reset_counters};
 use crate::pg::catalog::{self, Object, Place};
 use crate::pg::error::{Code, Error};
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::{Kind, Relation};
 use crate::pg::value::Column;
 use crate::pg::{Oid, role, spi};
-use crate::syntax::{CreateThing, IfExists, Name, quote_ident};
+use crate::syntax::{self, CreateThing, IfExists, Name, quote_ident};
 use crate::things::compile::Tick;
 use crate::things::engine::{CREATED, REPLACED, act_now, act_on_existing, hash_indexes};
-use crate::things::reading::{kind_of, view_of};
+use crate::things::reading::{kind_of, view_of, visible_columns};
 use std::rc::Rc;
 
 /// A Thing that is being replaced.
@@ -23,6 +24,8 @@ struct Old {
     links: Links,
     parts: Parts,
     entry: Option<Rc<Entry>>,
+    columns: Vec<Column>,
+    options: Option<Options>,
 }
 
 pub fn create(text: &str, statement: &CreateThing) {
@@ -54,7 +57,7 @@ pub fn create(text: &str, statement: &CreateThing) {
     let is_table = into.as_ref() == Some(&place);
     let mut definition = written.define(&[&place].into_iter().chain(&into).collect::<Vec<_>>());
     let owner = place.taken_by.and_then(catalog::relation_owner).unwrap_or_else(role::current);
-    definition.options.edges = actions::define_edges(text, &statement.edges, definition.query.columns(), owner);
+    definition.options.edges = actions::define_edges(text, statement, definition.query.columns(), owner);
     if let (Some(name), Some(into)) = (&statement.into, &into)
         && !is_table
         && into.taken_by.is_some_and(|table| old.as_ref().is_none_or(|old| old.links.into != Some(table)))
@@ -68,12 +71,35 @@ pub fn create(text: &str, statement: &CreateThing) {
         );
         error.at(text, name.offset).with_hint("Drop the thing, then create it.").raise();
     }
+    let columns = definition.query.columns();
+    let earlier = old.as_ref().and_then(|old| Some((&old.columns[..], old.options.as_ref()?)));
+    if let Some((old_columns, old)) = earlier.filter(|(_, old)| old.keep_days > 0) {
+        definition.options.keep_days = statement.keep_days.unwrap_or(old.keep_days);
+        if definition.options.keep_days > 0 && old_columns.first().map(|key| key.ty) != Some(columns[0].ty) {
+            let error = Error::new(
+                Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+                "replacing cannot change the type of a key that has history",
+            );
+            error
+                .at(text, statement.key.offset)
+                .with_hint("Drop the history first, with SET THING name KEEP 0 DAYS.")
+                .raise();
+        }
+    }
+    let moves = earlier.map(|earlier| Moves::between(earlier, (&columns, &definition.options)));
     let links = written.at(name.offset, "Drop what depends on the columns that change, or keep those columns.", || {
         make(&definition, &place, into.as_ref(), old.as_ref())
     });
+    if let Some(conditions) = written.conditions(&mut definition, links.view) {
+        let owner = catalog::relation_owner(links.view).expect("it was just made");
+        hidden::create_view(&Parts::of_view(links.view), Parts::WHEN, conditions, owner);
+    }
     let cause = if old.is_some() { REPLACED } else { CREATED };
-    reconcile(links, Occasion::Defined { cause, before: old.and_then(|old| old.entry) });
-    if statement.act_existing {
+    reconcile(
+        links,
+        Occasion::Defined { cause, before: old.and_then(|old| old.entry), moves, acts: statement.act_existing },
+    );
+    if statement.act_existing && statement.kind == syntax::Kind::Set {
         act_on_existing(links);
     }
     definition.tick.into_iter().for_each(|tick| announce_clock(&place, &definition, tick));
@@ -106,12 +132,15 @@ impl Old {
         let links = lock_for_removal(thing, Mode::ShareRowExclusive);
         let entry = registry().entry(links.view).cloned();
         entry.iter().for_each(|entry| act_now(entry));
-        Self { links, parts: Parts::of_view(links.view), entry }
+        let columns = visible_columns(links.view);
+        Self { links, parts: Parts::of_view(links.view), entry, columns, options: Options::of(links.view) }
     }
 }
 
 fn make(definition: &Definition, place: &Place, into: Option<&Place>, old: Option<&Old>) -> Links {
-    lock::lock_together(&definition.tables, Mode::ShareRowExclusive);
+    if !definition.options.paused {
+        lock::lock_together(&definition.tables, Mode::ShareRowExclusive);
+    }
     let (columns, is_table) = (definition.query.columns(), into == Some(place));
     let parts = old.map_or_else(|| Parts::unused(&place.schema, &place.name), |old| old.parts.clone());
     if let Some(old) = old {
@@ -119,7 +148,7 @@ fn make(definition: &Definition, place: &Place, into: Option<&Place>, old: Optio
         let kept = |table: &Oid| into.is_some_and(|into| into.taken_by == Some(*table));
         let indexes =
             old.links.into.filter(kept).map(|table| hash_indexes(&Relation::open(table, Mode::AccessExclusive)));
-        let obsolete = [Parts::VIEW, Parts::READS]
+        let obsolete = [Parts::WHEN, Parts::VIEW, Parts::READS]
             .into_iter()
             .filter_map(|part| parts.find(part))
             .chain(old.links.into.filter(|table| !kept(table)))
@@ -132,7 +161,7 @@ fn make(definition: &Definition, place: &Place, into: Option<&Place>, old: Optio
     let owner = catalog::relation_owner(thing).unwrap_or_else(role::current);
     into.into_iter().for_each(|table| catalog::change_owner(table, owner));
     let view = hidden::create_view(&parts, Parts::VIEW, definition.query, owner);
-    catalog::set_label(view, &definition.options.to_json());
+    definition.options.save(view);
     definition.reads.into_iter().for_each(|reads| _ = hidden::create_view(&parts, Parts::READS, reads, owner));
     if old.is_none() {
         reset_counters(thing);

@@ -95,7 +95,7 @@ fn name_things(error: Error) -> Error {
             Parts::of_view(entry.links.view),
             format!("{} {}", if entry.is_set { "set" } else { "thing" }, catalog::shortest_name(entry.links.thing)),
         );
-        for suffix in [Parts::READS, Parts::VIEW] {
+        for suffix in [Parts::READS, Parts::WHEN, Parts::VIEW] {
             let view = format!("view {STORE_SCHEMA}.{}", catalog::shortest_identifier(&parts.name(suffix)));
             detail = detail.replace(&format!("rule _RETURN on {view}"), &thing).replace(&view, &thing);
         }
@@ -128,6 +128,10 @@ fn follow(changed: &Changed, effect: Effect) {
 fn follow_one(entry: &Entry, changed: &Changed, effect: Effect) {
     let links = entry.links;
     if catalog::relation_name(links.view).is_none() {
+        // The jobs of a foreign table are removed at the commit.
+        if links.into == Some(links.thing) {
+            crate::jobs::forget(links.thing, None);
+        }
         return entry.remove();
     }
     let parts = Parts::of_view(links.view);

@@ -7,8 +7,8 @@ use crate::pg::lock::Mode;
 use crate::pg::parse::{Parsed, string_literal};
 use crate::pg::query::Query;
 use crate::pg::{Oid, acl, builtin, role, settings};
-use crate::syntax::{CreateThing, Fragment, Kind, Name, keyword_offset};
-use crate::things::compile::{Culprit, Feed, Reach, Refusal, Tick, check_clauses, check_partitioning};
+use crate::syntax::{CreateThing, Fragment, Kind, Name, Spliced, keyword_offset, quote_ident};
+use crate::things::compile::{Culprit, Feed, Reach, Refusal, Tick, check_clauses, check_partitioning, with_conditions};
 
 pub struct Definition {
     pub query: Query,
@@ -106,11 +106,7 @@ impl Written<'_> {
             ));
         }
         self.check_named(parsed, writes);
-        // CURDATE() lives in the extension's schema.
-        let path =
-            settings::search_path().iter().map(|schema| crate::syntax::quote_ident(schema) + ", ").collect::<String>()
-                + "asql";
-        let query = self.in_query(|| settings::with(c"search_path", &path, || parsed.analyse()));
+        let query = self.in_query(|| analyse(parsed));
         let (key, owner, reads) = (&self.statement.key.text, role::current(), self.reads());
         check_clauses(query, Some(key))?;
         let reach = self.in_query(|| {
@@ -138,6 +134,33 @@ impl Written<'_> {
         let tables =
             reach.sources.iter().filter(|source| source.feed == Feed::Triggers).map(|source| source.oid).collect();
         Ok(Definition { query, reads, options, tick: reach.tick, tables })
+    }
+
+    /// Selects the conditions of `WHEN` from the view that has been made of the query. They may read the clock too.
+    pub fn conditions(&self, definition: &mut Definition, view: Oid) -> Option<Query> {
+        let mut sql = Spliced::default();
+        for (number, condition) in self.statement.edges.iter().filter_map(|edge| edge.condition.as_ref()).enumerate() {
+            sql.add(if number == 0 { "SELECT (" } else { ", (" }, condition.offset).add_copy(condition);
+            sql.add(&format!(") IS TRUE AS c{number}"), condition.offset);
+        }
+        let (name, first) = (&self.statement.name, (!sql.text.is_empty()).then(|| sql.origin(0))?);
+        sql.add(&format!(" FROM {} AS {}", catalog::qualified(view), quote_ident(&name.name)), first);
+        let locate = |error: Error| {
+            let hint = "The condition is SQL over the thing's columns, and is boolean.";
+            error.reworded("argument of IS TRUE", "the condition").traced(&sql, self.text).or_hint(hint)
+        };
+        let Definition { query, reads, options, .. } = &*definition;
+        let parsed = amend(|| Parsed::one(&sql.text), locate);
+        let conditions = settings::with(c"TimeZone", options.time_zone(), || amend(|| analyse(&parsed), locate));
+        let owner = role::current();
+        let reach = |whole| options.run_as(owner).run(|| Reach::of(Kind::Thing, whole, *reads, owner, &mut Vec::new()));
+        // The query alone has passed, so whatever is refused now is in a condition.
+        let refuse = |Refusal { error, culprit }| {
+            let location = if let Culprit::Node(node) = culprit { node.location() } else { None };
+            error.at(self.text, location.map_or(first, |location| sql.origin(parsed.offset(location)))).raise()
+        };
+        definition.tick = with_conditions(*query, conditions).and_then(reach).unwrap_or_else(refuse).tick;
+        Some(conditions)
     }
 
     /// Catches a Thing that names what it writes, which may not exist yet for the analysis to find.
@@ -175,6 +198,12 @@ impl Written<'_> {
             Parsed::one(&format!("SELECT FROM {}", tables.join(", "))).analyse()
         }))
     }
+}
+
+/// CURDATE() lives in the extension's schema.
+fn analyse(parsed: &Parsed) -> Query {
+    let path = settings::search_path().iter().map(|schema| quote_ident(schema) + ", ").collect::<String>() + "asql";
+    settings::with(c"search_path", &path, || parsed.analyse())
 }
 
 pub fn resolve(name: &Name, mode: Mode) -> Option<Oid> {

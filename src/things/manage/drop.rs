@@ -2,14 +2,15 @@
 
 use super::define::resolve;
 use super::reconcile::{Occasion, reconcile};
-use crate::catalog::{Face, Links, Parts, registry};
+use crate::catalog::{Face, Links, Options, Parts, registry};
 use crate::pg::error::{Code, Error, OrRaise, amend};
 use crate::pg::lock::{self, Mode};
 use crate::pg::snapshot::with_any_snapshot;
+use crate::pg::xact::Committer;
 use crate::pg::{Oid, acl, catalog, routine};
 use crate::syntax::{Kind, Name};
-use crate::things::compile::load;
-use crate::things::engine::has_expired;
+use crate::things::compile::{load, title};
+use crate::things::engine::{build, has_expired, move_clock, upkeep};
 use crate::things::reading::{kind_of, view_of};
 
 /// Takes no lock. The error points at the name in `text`.
@@ -94,19 +95,39 @@ fn remove_parts_with(links: Links) {
     }
 }
 
-pub fn refresh(text: &str, name: &Name) {
+/// A Thing that the caller may manage, locked against being dropped.
+pub fn find_owned(text: &str, name: &Name) -> Oid {
     let thing = find(Kind::Thing, text, name).or_raise();
     amend(|| check_owner(thing), |error| error.at(text, name.offset));
     lock::lock(thing, Mode::AccessShare);
-    reconcile(links_of(thing), Occasion::Refresh);
+    thing
 }
 
-/// For the worker: a Thing whose clock has moved on, or anything stale that can be built again.
-pub fn refresh_if_due(links: Links) {
+pub fn refresh(text: &str, name: &Name) {
+    let links = links_of(find_owned(text, name));
+    let is_building = registry().entry(links.view).is_some_and(|entry| entry.is_building());
+    if is_building || Options::of(links.view).is_some_and(|options| options.paused) {
+        let state = if is_building { "being built" } else { "paused" };
+        let error =
+            Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format!("{} is {state}", title(links.view)));
+        error.at(text, name.offset).with_hint("RESUME THING returns once it is built.").raise();
+    }
+    reconcile(links, Occasion::Refresh);
+}
+
+/// For the worker: a Thing that has been resumed or whose clock has moved on, or anything stale that can be
+/// built again.
+pub fn refresh_if_due(links: Links, committer: &Committer) {
     lock::lock(links.thing, Mode::AccessShare);
-    let can_build =
-        || load(links.view).is_some_and(|loaded| loaded.thing.as_ref().is_ok_and(|thing| thing.obstacle.is_none()));
-    if registry().entry(links.view).is_some_and(|entry| entry.stale.is_some() || has_expired(entry)) && can_build() {
+    let Some(entry) = registry().entry(links.view).filter(|entry| !entry.is_paused()).cloned() else { return };
+    let thing = load(links.view).and_then(|loaded| loaded.thing.as_ref().ok().cloned());
+    let Some(thing) = thing.filter(|thing| thing.obstacle.is_none()) else { return };
+    if entry.is_building() {
+        with_any_snapshot(|| reconcile(links, Occasion::Altered));
+        build(links.view, committer);
+    } else if has_expired(&entry) && upkeep(&entry, &thing).is_ok() {
+        move_clock(links.view);
+    } else if has_expired(&entry) || entry.stale.is_some() {
         with_any_snapshot(|| reconcile(links, Occasion::Refresh));
     }
 }

@@ -42,7 +42,10 @@ pub fn skips_truncate(table: Oid, alone: bool) -> bool {
 fn writer_of(table: Oid) -> Option<Oid> {
     let registry = registry();
     let stores = |entry: &&Rc<Entry>| {
-        entry.watched.contains(&table) && Parts::of_view(entry.links.view).find(Parts::ROWS) == Some(table)
+        entry.watched.contains(&table)
+            && [Parts::ROWS, Parts::HISTORY]
+                .into_iter()
+                .any(|part| Parts::of_view(entry.links.view).find(part) == Some(table))
     };
     registry.behind(table).or_else(|| registry.entries().find(stores)).map(|entry| entry.links.view)
 }

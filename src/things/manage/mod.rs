@@ -1,5 +1,6 @@
 //! Making, dropping and mending Things.
 
+mod carry;
 mod create;
 mod ddl;
 mod define;
@@ -7,9 +8,11 @@ mod drop;
 mod guard;
 mod hidden;
 mod reconcile;
+mod steer;
 mod triggers;
 
 pub use create::create;
 pub use ddl::{around_ddl, own_ddl};
 pub use drop::{drop_things, find, find_as, refresh, refresh_if_due};
 pub use guard::refuse_write;
+pub use steer::steer;

@@ -1,18 +1,22 @@
 //! Bringing all of a Thing's objects in line with its view. Creating, refreshing, restoring and other
 //! people's DDL all end here.
 
+use super::carry::Moves;
 use super::define::cycle;
 use super::guard::check_into;
 use super::{hidden, triggers};
-use crate::catalog::{Entry, Links, Parts, registry};
+use crate::catalog::{Entry, Links, Parts, news, registry};
+use crate::jobs::board::{self, Work};
 use crate::pg::catalog::{self, Object};
-use crate::pg::error::{Code, Error};
+use crate::pg::error::{Code, Error, OrRaise};
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::{Oid, acl, inval, spi, xact};
 use crate::syntax::Kind;
 use crate::things::compile::{Feed, Loaded, Thing, load, now, title};
-use crate::things::engine::{check_rows, fits_into, load_new, request_rebuild, settle_early, upkeep};
+use crate::things::engine::{
+    check_rows, fits_into, load_new, make_loud, matches_entry, request_rebuild, save_entry, settle_early,
+};
 use std::rc::Rc;
 
 pub enum Occasion {
@@ -20,6 +24,9 @@ pub enum Occasion {
     Defined {
         cause: &'static str,
         before: Option<Rc<Entry>>,
+        moves: Option<Moves>,
+        /// `ACT EXISTING`.
+        acts: bool,
     },
     Refresh,
     /// Every part has arrived, and the rows too.
@@ -61,35 +68,37 @@ pub fn reconcile(links: Links, occasion: Occasion) {
     let missing: Vec<Oid> =
         wanted.iter().filter(|trigger| !trigger.exists(&thing.parts)).map(|trigger| trigger.table).collect();
     let indexes = links.into.map(|table| hidden::missing_into_indexes(&thing, table)).unwrap_or_default();
+    let held = held_back(&thing, &occasion, before.as_deref());
     let is_sound = |entry: &Entry| {
-        upkeep(entry, &thing).is_ok() && entry.watched == loaded.watched && missing.is_empty() && indexes.is_empty()
+        let is_whole = thing.obstacle.is_none() && missing.is_empty() && indexes.is_empty();
+        let has_spare_history = thing.history.is_none() && thing.parts.find(Parts::HISTORY).is_some();
+        is_whole
+            && !has_spare_history
+            && entry.stale.as_deref() == held
+            && matches_entry(entry, &thing)
+            && entry.watched == loaded.watched
     };
+    // Until now the triggers were there, and on the same tables.
+    let lost_triggers = is_alteration
+        && !missing.is_empty()
+        && before
+            .as_ref()
+            .is_some_and(|entry| entry.tables == thing.tables && entry.is_paused() == thing.options.paused);
     if is_alteration && before.as_deref().is_some_and(is_sound) {
         return;
     }
-    if is_alteration
-        && !missing.is_empty()
-        && xact::is_restoring()
-        && before.as_ref().is_some_and(|entry| entry.tables == thing.tables)
-    {
+    if lost_triggers && xact::is_restoring() {
         return take_apart(links);
     }
     let sources: Vec<Oid> = thing.sources.iter().map(|source| source.oid).collect();
     let is_new = |source: &&Oid| before.as_ref().is_none_or(|entry| !entry.sources.contains(source));
-    if let Some(&source) = sources
-        .iter()
-        .filter(is_new)
-        .find(|&&source| !matches!(occasion, Occasion::Restored) && !acl::may_add_trigger(owner, source))
-    {
-        let reason = format!("\"{}\" lacks TRIGGER on {}", catalog::role_name(owner), catalog::name(source));
-        return if is_alteration {
-            mark_stale(links, reason)
-        } else {
-            acl::denied(reason).with_hint("A thing watches its sources, so grant it.").raise()
-        };
+    let newly_watched = sources.iter().filter(is_new).filter(|_| !matches!(occasion, Occasion::Restored));
+    match may_watch(owner, newly_watched.copied()) {
+        Err(error) if is_alteration => return mark_stale(links, error.message()),
+        checked => checked.or_raise(),
     }
     let redefined = before.as_ref().is_none_or(|entry| entry.fingerprint != thing.fingerprint);
-    if redefined && !matches!(occasion, Occasion::Restored) {
+    if redefined && !matches!(occasion, Occasion::Restored) && !thing.options.paused {
         // A writer skips updates to columns that are not in use, so none may span a change of definition.
         lock::lock_together(
             &thing
@@ -101,7 +110,7 @@ pub fn reconcile(links: Links, occasion: Occasion) {
             Mode::ShareRowExclusive,
         );
     }
-    if is_alteration && !missing.is_empty() && before.as_ref().is_some_and(|entry| entry.tables == thing.tables) {
+    if lost_triggers {
         Error::new(
             Code::ERRCODE_SUCCESSFUL_COMPLETION,
             format!("{} needs its triggers, so they are put back", title(links.view)),
@@ -113,8 +122,21 @@ pub fn reconcile(links: Links, occasion: Occasion) {
         lock_upstream(&sources);
     }
     lock::lock(links.view, Mode::Exclusive);
-    let is_store_new = mend(links, &thing, owner, before.as_deref(), &indexes);
-    record(links, &occasion, before.as_deref(), is_store_new);
+    let is_store_new = mend(links, &thing, owner, &occasion, before.as_deref(), &indexes);
+    record(links, &occasion, before.as_deref(), is_store_new, held);
+}
+
+/// Why it is not to be built here and now.
+fn held_back(thing: &Thing, occasion: &Occasion, before: Option<&Entry>) -> Option<&'static str> {
+    let is_resumed = !matches!(occasion, Occasion::Defined { .. })
+        && before.is_some_and(|entry| entry.is_paused() || entry.is_building());
+    if thing.options.paused { Some(Entry::PAUSED) } else { is_resumed.then_some(Entry::BUILDING) }
+}
+
+pub fn may_watch(owner: Oid, mut sources: impl Iterator<Item = Oid>) -> Result<(), Error> {
+    let Some(source) = sources.find(|&source| !acl::may_add_trigger(owner, source)) else { return Ok(()) };
+    let reason = format!("\"{}\" lacks TRIGGER on {}", catalog::role_name(owner), catalog::name(source));
+    Err(acl::denied(reason).with_hint("A thing watches its sources, so grant it."))
 }
 
 #[track_caller]
@@ -140,8 +162,9 @@ fn mark_stale(links: Links, reason: String) {
     lock::lock(links.view, Mode::Exclusive);
     registry()
         .entry(links.view)
+        .filter(|entry| !entry.is_paused())
         .into_iter()
-        .for_each(|entry| Entry { stale: Some(reason.clone()), ..Entry::clone(entry) }.save());
+        .for_each(|entry| save_entry(&Entry { stale: Some(reason.clone()), ..Entry::clone(entry) }));
 }
 
 /// The Thing's own relation says who owns all of it.
@@ -183,9 +206,19 @@ fn check_faces(links: Links, thing: &Thing) {
 }
 
 /// Makes what is missing. True if the stored rows had to be replaced.
-fn mend(links: Links, thing: &Thing, owner: Oid, before: Option<&Entry>, indexes: &[String]) -> bool {
+fn mend(
+    links: Links,
+    thing: &Thing,
+    owner: Oid,
+    occasion: &Occasion,
+    before: Option<&Entry>,
+    indexes: &[String],
+) -> bool {
     let parts = &thing.parts;
-    let is_store_new = hidden::mend_store(thing, owner);
+    let unmoved = Moves::none(&thing.shape);
+    let moves = if let Occasion::Defined { moves: Some(moves), .. } = occasion { moves } else { &unmoved };
+    let is_store_new = hidden::mend_store(thing, owner, moves);
+    hidden::mend_history(thing, owner, moves, before.is_none_or(|entry| entry.fingerprint != thing.fingerprint));
     // A row type that has gained a field hashes differently.
     let rehashed = before.is_some_and(|entry| entry.fingerprint != thing.fingerprint)
         && thing.shape.visible_groups().any(|(_, group)| !group.is_self_contained());
@@ -208,7 +241,7 @@ fn mend(links: Links, thing: &Thing, owner: Oid, before: Option<&Entry>, indexes
 }
 
 /// Writes the entry, and rebuilds unless the stored rows still hold.
-fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_new: bool) {
+fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_new: bool, held: Option<&str>) {
     let loaded: Rc<Loaded> = load(links.view).expect("the thing is locked");
     let thing = loaded.usable(links.view);
     let current = registry().entry(links.view).cloned();
@@ -220,11 +253,11 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
         tables: thing.tables.clone(),
         watched: loaded.watched.clone(),
         uses_code: thing.uses_code,
-        stale: thing.obstacle.clone(),
+        stale: held.map(Into::into).or(thing.obstacle.clone()),
         clock: current.as_ref().map_or_else(now, |entry| entry.clock),
         expires: current.as_ref().and_then(|entry| entry.expires),
     };
-    entry.save();
+    save_entry(&entry);
     if registry().upstream(&entry.sources).iter().any(|upstream| upstream.links.view == links.view) {
         let name = catalog::name(links.thing);
         cycle(&name, &name).raise();
@@ -232,6 +265,16 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
     if is_store_new {
         // They will be told only of rows that come.
         registry().readers(links.view).iter().for_each(|&(reader, _)| request_rebuild(reader, "definition changed"));
+    }
+    if thing.history.is_some() {
+        board::post_at_commit(Work::Upkeep, 0);
+    }
+    if held.is_some() {
+        return;
+    }
+    let was_stale = before.is_some_and(|before| before.stale.is_some());
+    if was_stale {
+        news::tell_at_commit(links.thing);
     }
     let is_empty = |table: &Oid| Relation::open(*table, Mode::AccessShare).has_no_pages();
     let only_empty_partitions_came = |before: &Entry| {
@@ -258,6 +301,12 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
         Occasion::Altered => "definition changed",
     };
     request_rebuild(links.view, cause);
+    match occasion {
+        Occasion::Defined { acts: true, .. } if !entry.is_set => make_loud(links.view),
+        // Only its clock can have changed it.
+        Occasion::Refresh if thing.tick.is_some() && !was_stale && !is_store_new => make_loud(links.view),
+        _ => {}
+    }
     if entry.is_set {
         // Any other set is loaded by the worker, after the commit.
         if matches!(occasion, Occasion::Defined { .. }) {
@@ -266,7 +315,7 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
         if matches!(occasion, Occasion::Altered) || thing.resident().is_none() {
             check_rows(&thing);
         }
-    } else if !matches!(occasion, Occasion::Altered) || before.is_some_and(|before| before.stale.is_some()) {
+    } else if !matches!(occasion, Occasion::Altered) || was_stale {
         settle_early(links.view, None);
     }
 }

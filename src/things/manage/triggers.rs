@@ -18,10 +18,13 @@ pub struct Wanted {
 }
 
 pub fn wanted(thing: &Thing, links: Links) -> Vec<Wanted> {
-    let sources = || thing.sources.iter().filter(|source| source.feed == Feed::Triggers);
+    let sources = || thing.sources.iter().filter(|source| source.feed == Feed::Triggers && !thing.options.paused);
     // A partition gets its row trigger from its parent.
     let topmost = sources().filter(|source| !sources().any(|other| other.tree[1..].contains(&source.oid)));
-    let leaves = thing.tables.iter().filter(|&&table| Relation::open(table, Mode::AccessShare).kind() == Kind::Table);
+    let leaves = thing
+        .tables
+        .iter()
+        .filter(|&&table| !thing.options.paused && Relation::open(table, Mode::AccessShare).kind() == Kind::Table);
     let captures =
         topmost.map(|source| (source.oid, CAPTURE_ROWS)).chain(leaves.map(|&table| (table, CAPTURE_TRUNCATE)));
     let guards = thing.parts.find(Parts::ROWS).into_iter().chain(links.into).map(|table| (table, GUARD));

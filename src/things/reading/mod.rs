@@ -3,16 +3,23 @@
 mod explain;
 mod gauge;
 mod overlay;
+mod pairing;
+mod past;
+mod preview;
 mod reader;
 mod show;
 mod status;
 mod verify;
+mod wait;
 
 pub use explain::{explain, explain_sql};
+pub use past::{history_sql, show_as_of, show_history};
+pub use preview::{what_if, what_if_sql};
 pub use reader::Reader;
 pub use show::{show, show_sql, visible_columns};
 pub use status::{can_reside, count_rows, each_row, status, visible_view};
 pub use verify::{verify, verify_sql};
+pub use wait::{wait, wait_sql};
 
 use crate::catalog::{Face, Parts, registry};
 use crate::pg::error::{Code, Error};
@@ -54,11 +61,19 @@ fn open(relation: Oid) -> Rc<Thing> {
 /// For the functions behind SHOW, VERIFY and EXPLAIN, which no executor checks privileges for.
 fn open_for_caller(relation: Oid) -> Rc<Thing> {
     lock::lock(relation, Mode::AccessShare);
-    // A policy on a table that is itself the Thing would be bypassed.
-    if !acl::may_select(role::current(), relation) || acl::row_security_applies(role::current(), relation) {
+    check_may_read(relation);
+    open(relation)
+}
+
+/// A policy on a table that is itself the Thing would be bypassed.
+fn may_read(relation: Oid) -> bool {
+    acl::may_select(role::current(), relation) && !acl::row_security_applies(role::current(), relation)
+}
+
+fn check_may_read(relation: Oid) {
+    if !may_read(relation) {
         acl::denied(format!("permission denied for {} {}", kind_of(relation).noun(), catalog::name(relation)))
             .with_hint("It takes SELECT on all its rows.")
             .raise();
     }
-    open(relation)
 }

@@ -152,12 +152,17 @@ impl Reader {
         }
     }
 
+    /// A set's memory has the latest commits instead.
+    pub fn within_snapshot(self) -> Self {
+        Self { gauge: None, ..self }
+    }
+
     pub fn has_only_stored_rows(&self) -> bool {
         self.store.is_some() && matches!(self.pending, Pending::None) && self.overlay.is_none()
     }
 
     fn types(&self) -> &[Type] {
-        &self.thing.shape.types[..self.thing.shape.visible]
+        &self.thing.shape.types[..self.thing.shape.shown]
     }
 
     /// Runs the Thing's expressions under the reader's snapshot.
@@ -375,7 +380,7 @@ impl Table for Reader {
             Some(Spool::Everything) => self.everything.as_ref().is_some_and(|rows| rows.next(&mut self.row)),
             Some(Spool::Sorted(sorter)) => sorter.next(&mut self.row),
             Some(Spool::Few(values, given, _)) => {
-                let row = values.chunks(self.thing.shape.visible).nth(*given);
+                let row = values.chunks(self.thing.shape.shown).nth(*given);
                 *given += 1;
                 self.row.clear();
                 self.row.extend_from_slice(row?);

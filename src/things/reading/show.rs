@@ -12,13 +12,7 @@ use crate::pg::relation::Relation;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Column, Type, Value};
 use crate::syntax::{Fragment, Spliced};
-use crate::things::compile::{Meta, Thing};
-
-const HISTORY: [(&str, Type, Meta); 3] = [
-    ("_version", Type::INT8, Meta::Version),
-    ("_changed_at", Type::TIMESTAMPTZ, Meta::ChangedAt),
-    ("_cause", Type::TEXT, Meta::Cause),
-];
+use crate::things::compile::{STAMP, Shape, Thing};
 
 /// With the names that the Thing's own relation has for them now.
 pub fn visible_columns(relation: Oid) -> Vec<Column> {
@@ -35,52 +29,57 @@ pub fn select_and_define(columns: &[Column]) -> (String, String) {
     (list.collect::<Vec<_>>().join(", "), format!("asql_row({})", definitions.collect::<Vec<_>>().join(", ")))
 }
 
-pub fn show_sql(relation: Oid, offset: usize, keys: Option<&[Fragment]>) -> Spliced {
+/// As a value of the key's type.
+pub(super) fn add_key<'a>(sql: &'a mut Spliced, given: &Fragment, key: Type) -> &'a mut Spliced {
+    let cast = format!(") AS {}){}", key.name(), key.collate_clause());
+    sql.add("CAST((", given.offset).add_copy(given).add(&cast, given.offset)
+}
+
+pub fn show_sql(relation: Oid, offset: usize, keys: Option<&[Fragment]>, as_of: Option<&Fragment>) -> Spliced {
     let mut columns = visible_columns(relation);
-    columns.extend(HISTORY.map(|(name, ty, _)| Column::new(name, ty)));
-    let (key, thing) = (columns[0].ty, regclass(relation));
-    let (list, definitions) = select_and_define(&columns);
-    let order = if crate::pg::equality::Equality::of(key).is_sortable() { " ORDER BY 1" } else { "" };
+    columns.extend(STAMP.map(|(name, ty)| Column::new(name, ty)));
+    let (key, (list, definitions)) = (columns[0].ty, select_and_define(&columns));
     let mut sql = Spliced::default();
-    let Some(keys) = keys else {
-        sql.add(&format!("SELECT {list} FROM asql.thing_rows({thing}) AS {definitions}{order}"), offset);
-        return sql;
-    };
-    sql.add(&format!("SELECT {list} FROM (SELECT DISTINCT asql_given.column1 FROM (VALUES "), offset);
-    let cast = format!(") AS {}){})", key.name(), key.collate_clause());
-    for (at, given) in keys.iter().enumerate() {
-        sql.add(if at == 0 { "(CAST((" } else { ", (CAST((" }, given.offset).add_copy(given).add(&cast, given.offset);
+    sql.add(&format!("SELECT {list} FROM "), offset);
+    if let Some(keys) = keys {
+        sql.add("(SELECT DISTINCT asql_given.column1 FROM (VALUES ", offset);
+        for (at, given) in keys.iter().enumerate() {
+            add_key(sql.add(if at == 0 { "(" } else { ", (" }, given.offset), given, key).add(")", given.offset);
+        }
+        sql.add(") asql_given) asql_key, ", offset);
     }
-    sql.add(
-        &format!(") asql_given) asql_key, asql.thing_rows({thing}, asql_key.column1) AS {definitions}{order}"),
-        offset,
-    );
+    sql.add(&format!("asql.thing_rows{}({}", as_of.map_or("", |_| "_as_of"), regclass(relation)), offset);
+    if let Some(time) = as_of {
+        sql.add(", CAST((", time.offset).add_copy(time).add(") AS pg_catalog.timestamptz)", time.offset);
+    }
+    let order = if crate::pg::equality::Equality::of(key).is_sortable() { " ORDER BY 1" } else { "" };
+    sql.add(&format!("{}) AS {definitions}{order}", keys.map_or("", |_| ", asql_key.column1")), offset);
     sql
 }
 
-fn check_key_type(call: &Call, thing: &Thing) {
-    if call.arg_equalities()[1].base() != thing.shape.key().base() {
-        Error::new(Code::ERRCODE_DATATYPE_MISMATCH, format!("the key must have type {}", thing.shape.key().ty.name()))
-            .raise();
+/// The argument at this place, if there is one.
+pub(super) fn given_key(call: &Call, at: usize, thing: &Thing) -> Option<Value> {
+    let (given, key) = (call.args().nth(at)?, thing.shape.key());
+    if call.arg_equalities()[at].base() != key.base() {
+        Error::new(Code::ERRCODE_DATATYPE_MISMATCH, format!("the key must have type {}", key.ty.name())).raise();
     }
+    Some(given)
+}
+
+pub(super) fn shown_types(shape: &Shape) -> Vec<Type> {
+    [&shape.types[..shape.visible], &STAMP.map(|(_, ty)| ty)].concat()
 }
 
 /// `asql.thing_rows(thing [, key])`.
 pub fn show(call: &Call) -> Value {
     let thing = open_for_caller(call.arg(0).oid());
-    let (shape, key) = (&thing.shape, call.args().nth(1));
-    key.iter().for_each(|_| check_key_type(call, &thing));
-    let rows = call.rows(&[&shape.types[..shape.visible], &HISTORY.map(|(_, ty, _)| ty)].concat());
+    let (shape, key) = (&thing.shape, given_key(call, 1, &thing));
+    let (rows, stamp) = (call.rows(&shown_types(shape)), shape.types.len()..shape.types.len() + STAMP.len());
     let (mut reader, mut shown) = (Reader::new(thing.clone(), Snapshot::active()), Vec::new());
     reader.start(key.map_or(Probe::Range(Vec::new()), |key| Probe::Keys(vec![key])), Order::Any);
     while let Some(row) = reader.next() {
         shown.clear();
-        shown.extend(
-            row[..shape.visible]
-                .iter()
-                .copied()
-                .chain(HISTORY.map(|(.., meta)| row.get(shape.place(meta)).copied().into())),
-        );
+        shown.extend((0..shape.visible).chain(stamp.clone()).map(|place| Value::from(row.get(place).copied())));
         rows.push(&shown);
     }
     NOTHING

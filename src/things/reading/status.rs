@@ -2,18 +2,18 @@
 
 use super::reader::Reader;
 use super::view_of;
-use crate::catalog::{Face, Options, Parts, counters, registry};
+use crate::catalog::{Face, Options, Parts, counters, registry, with_counters};
 use crate::pg::fdw::{Order, Probe, Table};
 use crate::pg::function::{Call, NOTHING};
-use crate::pg::lock::{self, Mode};
+use crate::pg::lock::{self, Claim, Mode};
 use crate::pg::query::Range;
-use crate::pg::relation::Relation;
+use crate::pg::relation::{Kind, Relation};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, acl, catalog, role};
 use crate::syntax::quote_literal;
-use crate::things::compile::{Thing, load};
-use crate::things::engine::staleness;
+use crate::things::compile::{Source, Thing, load};
+use crate::things::engine::{remedy, staleness};
 
 /// The view of a Thing that the caller may know about.
 pub fn visible_view(relation: Oid) -> Option<Oid> {
@@ -23,7 +23,8 @@ pub fn visible_view(relation: Oid) -> Option<Oid> {
 
 /// `asql.thing_status(thing)`: no row for a caller without rights on it.
 pub fn status(call: &Call) -> Value {
-    let rows = call.rows(&[Type::TEXT, Type::INT8, Type::INT8, Type::INT8, Type::TEXT, Type::TEXT, Type::TEXT]);
+    let rows =
+        call.rows(&[Type::TEXT, Type::INT8, Type::INT8, Type::INT8, Type::TEXT, Type::TEXT, Type::TEXT, Type::TEXT]);
     let relation = call.arg(0).oid();
     let Some((view, loaded)) = visible_view(relation).and_then(|view| Some((view, load(view)?))) else {
         return NOTHING;
@@ -31,9 +32,12 @@ pub fn status(call: &Call) -> Value {
     let (thing, stale) = (loaded.thing.as_ref().ok(), staleness(view));
     let counters =
         Parts::of_view(view).find(Parts::VERSION).map(|sequence| counters(relation, sequence)).unwrap_or_default();
-    let waiting_for =
-        thing.filter(|_| stale.is_none()).map_or_else(|| "REFRESH THING".into(), |thing| waiting_for(thing));
-    let state = stale.map_or_else(|| "active".into(), |reason| format!("stale: {reason}"));
+    let waiting_for = thing.filter(|_| stale.is_none()).map_or_else(|| remedy(view).into(), |thing| waiting_for(thing));
+    let state = match stale {
+        _ if registry().entry(view).is_some_and(|entry| entry.is_paused()) => "paused".into(),
+        Some(reason) => format!("stale: {reason}"),
+        None => "active".into(),
+    };
     rows.push(&[
         state.as_str().into(),
         counters.version.into(),
@@ -41,6 +45,7 @@ pub fn status(call: &Call) -> Value {
         counters.full_recomputes.into(),
         thing.map(|thing| thing.strategy()).into(),
         waiting_for.as_str().into(),
+        thing.filter(|_| Claim::exists(view)).map(|thing| progress(thing)).as_deref().into(),
         definition(relation, view).as_deref().into(),
     ]);
     NOTHING
@@ -78,6 +83,26 @@ fn waiting_for(thing: &Thing) -> String {
     Some(writes.into_iter().chain(clock).collect::<Vec<_>>().join("; "))
         .filter(|text| !text.is_empty())
         .unwrap_or_else(|| "nothing".into())
+}
+
+/// The planner's guess at the rows to read is that for the largest table.
+fn progress(thing: &Thing) -> String {
+    let size = |source: &Source| {
+        source
+            .tree
+            .iter()
+            .map(|&table| Relation::open(table, Mode::AccessShare))
+            .filter(|table| table.kind() == Kind::Table)
+            .map(|table| table.estimated_rows())
+            .sum::<f64>()
+    };
+    match with_counters(thing.view, |counters| (counters.rows_read, counters.rows_written)) {
+        (0, 0) => "running its query".into(),
+        (read, 0) => {
+            format!("read {read} of about {} rows", thing.sources.iter().map(size).fold(read as f64, f64::max).round())
+        }
+        (_, written) => format!("stored {written} rows"),
+    }
 }
 
 fn tables_of(view: Oid) -> Vec<Oid> {
@@ -120,5 +145,15 @@ fn definition(relation: Oid, view: Oid) -> Option<String> {
     clauses.extend(into.map(|table| format!("INTO {}", catalog::shortest_name(table))));
     clauses.push(format!("TIME ZONE {}", quote_literal(options.time_zone())));
     clauses.extend(options.every.as_deref().map(|every| format!("EVERY {}", quote_literal(every))));
-    Some(format!("{} AS\n{}", clauses.join(" "), catalog::view_definition(view).trim().trim_end_matches(';')))
+    clauses.extend((options.keep_days > 0).then(|| format!("KEEP {} DAYS", options.keep_days)));
+    let mut lines = vec![clauses.join(" ") + " AS", catalog::view_definition(view).trim().trim_end_matches(';').into()];
+    lines.extend(options.paused.then(|| "WITH NO DATA".into()));
+    let conditions = parts.find(Parts::WHEN).map(|part| Relation::open(part, Mode::AccessShare).view_query().outputs());
+    for (edge, condition) in options.edges.iter().zip(conditions.unwrap_or_default()) {
+        let (condition, label) =
+            (condition.as_truth_test()?.0.sql_over(view), catalog::shortest_identifier(edge.label.as_ref()?));
+        lines.push(format!("WHEN {condition} AS {label} {}{}", edge.text, if edge.shadow { " SHADOW" } else { "" }));
+    }
+    lines.extend(options.acts_on_resume.then(|| "ACT EXISTING".into()));
+    Some(lines.join("\n"))
 }

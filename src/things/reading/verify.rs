@@ -1,19 +1,16 @@
-//! `VERIFY THING`: sorts what a read gives and what the query gives together, and pairs them off.
+//! `VERIFY THING`: what a read gives against what the query gives.
 
 use super::open_for_caller;
+use super::pairing::Pairing;
 use super::reader::Reader;
 use super::show::{select_and_define, visible_columns};
 use crate::catalog::registry;
-use crate::pg::builtin::{self, FLOAT4OID, FLOAT8OID};
 use crate::pg::catalog::regclass;
 use crate::pg::cursor::Cursor;
-use crate::pg::equality::Equality;
 use crate::pg::fdw::{Order, Probe, Table};
 use crate::pg::function::{Call, NOTHING, RowSet};
 use crate::pg::lock::Mode;
-use crate::pg::memory::Memory;
 use crate::pg::relation::Relation;
-use crate::pg::rows::Sorter;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Column, Type, Value};
 use crate::pg::{Oid, xact};
@@ -66,56 +63,15 @@ struct Comparison<'a> {
 impl Comparison<'_> {
     /// Reports, and counts, the rows of either side that the other lacks.
     fn run(&self, side: &str, rows: impl FnOnce(&mut dyn FnMut(&[Value]))) -> usize {
-        let shape = &self.thing.shape;
-        let types = &shape.types[..shape.visible];
-        let (mut sorter, mut memory) =
-            (Sorter::new(&[&[Type::INT8, Type::BOOL], types].concat(), false), Memory::scratch());
-        let mut add = |row: &[Value], of_query: bool| {
-            memory.turn(|| {
-                sorter.push(&[&[shape.visible_hash(row).into(), of_query.into()], &row[..types.len()]].concat())
-            })
-        };
-        rows(&mut |row| add(row, false));
-        self.thing.run(|| self.thing.query.all(self.clock, &mut |row| add(row, true)));
-        let (equalities, mut row, mut differences) =
-            (types.iter().map(|&ty| Equality::of(ty)).collect::<Vec<_>>(), Vec::new(), 0);
-        let mut more = sorter.next(&mut row);
-        while more {
-            memory.turn(|| {
-                let (hash, mut unpaired) = (row[0].int(), Vec::<(bool, Vec<Value>)>::new());
-                while more && row[0].int() == hash {
-                    let (of_query, values) = (row[1].is_true(), &row[2..]);
-                    let alike = |other: &[Value]| {
-                        equalities
-                            .iter()
-                            .zip(values.iter().zip(other))
-                            .all(|(equality, (&a, &b))| agree(equality, a, b))
-                    };
-                    match unpaired.iter().position(|(other_side, other)| *other_side != of_query && alike(other)) {
-                        Some(at) => _ = unpaired.swap_remove(at),
-                        None => unpaired
-                            .push((of_query, types.iter().zip(values).map(|(ty, &value)| ty.copy(value)).collect())),
-                    }
-                    more = sorter.next(&mut row);
-                }
-                differences += unpaired.len();
-                unpaired.iter().for_each(|(of_query, values)| {
-                    self.out.push(&[&[if *of_query { "query" } else { side }.into()], &values[..]].concat())
-                });
-            });
-        }
+        let (mut pairing, mut differences) = (Pairing::new(&self.thing.shape, self.thing.shape.visible), 0);
+        rows(&mut |row| pairing.add(row, false));
+        self.thing.run(|| self.thing.query.all(self.clock, &mut |row| pairing.add(row, true)));
+        pairing.finish(|unpaired| {
+            for (side, rows) in [side, "query"].into_iter().zip(unpaired) {
+                differences += rows.len();
+                rows.iter().for_each(|values| self.out.push(&[&[side.into()], &values[..]].concat()));
+            }
+        });
         differences
     }
-}
-
-/// The query rounds a float sum at every row, and a Thing only once.
-fn agree(equality: &Equality, a: Value, b: Value) -> bool {
-    let tolerance = match equality.base() {
-        FLOAT4OID => 1e-4,
-        FLOAT8OID => 1e-10,
-        _ => return equality.ty.same_image(a, b) || equality.equal(a, b),
-    };
-    let [x, y] = [a, b].map(|value| builtin::to_float(&equality.ty, value));
-    equality.equal(a, b)
-        || !a.is_null() && !b.is_null() && (x - y).is_finite() && (x - y).abs() <= tolerance * x.abs().max(y.abs())
 }

@@ -1,5 +1,5 @@
 SELECT * FROM (
-    SELECT a.at, a.id, a.key, a.act, a.result, a.tries
+    SELECT a.at, a.id, a.key, a.act, a.result, a.tries{more}
     FROM asql.acts a
     WHERE a.relation = {relation} AND {condition}
     ORDER BY a.at DESC, a.id DESC

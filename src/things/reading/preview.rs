@@ -1,0 +1,156 @@
+//! `WHAT IF`. The statements run in a rehearsal, where each Thing's touched keys are read like any of a
+//! transaction's own writes. After the rollback, the same snapshot gives those keys as they were.
+
+use super::pairing::Pairing;
+use super::reader::Reader;
+use super::show::visible_columns;
+use crate::catalog::{Entry, registry};
+use crate::pg::builtin::RowType;
+use crate::pg::error::{Code, Error, amend, rehearse};
+use crate::pg::fdw::{Order, Probe, Table};
+use crate::pg::function::{Call, NOTHING, RowSet};
+use crate::pg::lock::{self, Mode};
+use crate::pg::parse::Parsed;
+use crate::pg::rows::RowStore;
+use crate::pg::snapshot::{Pinned, Snapshot};
+use crate::pg::value::{Type, Value};
+use crate::pg::{HashSet, Oid, catalog, spi, xact};
+use crate::syntax::{Fragment, Spliced, quote_literal};
+use crate::things::compile::{Thing, change_name, load, now};
+use crate::things::engine::{Touched, before_reading, due, may_act, sees_early_settles, staleness, survey};
+use std::rc::Rc;
+
+pub fn what_if_sql(text: &str, statements: &[Fragment], parameters: u16) -> String {
+    for statement in statements {
+        let source = Spliced::from(statement.clone());
+        if !amend(|| Parsed::one(&statement.text), |error| error.traced(&source, text)).changes_rows() {
+            let error =
+                Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "WHAT IF takes only INSERT, UPDATE, DELETE and MERGE");
+            error.at(text, statement.offset).with_hint("Write statements that change rows.").raise();
+        }
+    }
+    let literals: Vec<_> = statements.iter().map(|statement| quote_literal(&statement.text)).collect();
+    let parameters: String = (1..=parameters).map(|number| format!(", ${number}")).collect();
+    format!("SELECT * FROM asql.what_if(ARRAY[{}]{parameters}) ORDER BY 1, 2", literals.join(", "))
+}
+
+struct Preview {
+    relation: Oid,
+    thing: Rc<Thing>,
+    touched: Touched,
+    after: RowStore,
+}
+
+/// `asql.what_if(statements, parameters...)`.
+pub fn what_if(call: &Call) -> Value {
+    let out = call.rows(&[Type::TEXT, Type::TEXT, Type::TEXT, Type::JSONB, Type::JSONB, Type::TEXT]);
+    let statements = call.required(0, "the statements").elements();
+    let parameters: Vec<_> =
+        call.arg_equalities().iter().map(|equality| equality.ty).zip(call.args()).skip(1).collect();
+    xact::next_command();
+    let earlier = Pinned::statement();
+    let (previews, snapshot) = rehearse(|outside| {
+        statements.iter().filter_map(|sql| sql.present()).for_each(|sql| spi::perform(&sql.text(), &parameters));
+        spi::execute("SET CONSTRAINTS ALL IMMEDIATE");
+        xact::end_command();
+        let mut snapshot = outside.run(Pinned::statement);
+        let mut previews = find_touched(snapshot.get(), sees_early_settles(earlier.get()));
+        // A Thing that reads an INTO table would otherwise be given a later snapshot half way.
+        let relations: Vec<Oid> =
+            previews.iter().flat_map(|preview| &preview.thing.sources).map(|source| source.oid).collect();
+        if before_reading(&mut relations.into_iter(), snapshot.get()) {
+            outside.run(|| snapshot = Pinned::statement());
+        }
+        for Preview { thing, touched, after, .. } in &mut previews {
+            read(thing, touched, snapshot.get(), |row| after.push(row));
+        }
+        (previews, snapshot)
+    });
+    rehearse(|_| previews.iter().for_each(|preview| preview.report(snapshot.get(), &out)));
+    NOTHING
+}
+
+/// Those that the caller may read. If the statements settled something early, its changes are no longer known.
+fn find_touched(snapshot: Snapshot, knows_changes: bool) -> Vec<Preview> {
+    let registry = registry();
+    let mut entries: Vec<&Rc<Entry>> = registry.entries().collect();
+    entries.sort_by_key(|entry| registry.rank(entry.links.view));
+    let (mut changed, mut previews) = (HashSet::default(), Vec::new());
+    for entry in entries {
+        let (view, relation, changes) = (entry.links.view, entry.links.thing, due(entry.links.view));
+        let is_written = entry.tables.iter().any(|&table| lock::is_held(table, Mode::RowExclusive));
+        let reads_changed = entry
+            .sources
+            .iter()
+            .filter_map(|&source| registry.behind(source))
+            .any(|upstream| changed.contains(&upstream.links.view));
+        let is_unknown = reads_changed || is_written && (!knows_changes || entry.is_paused());
+        if changes.is_empty() && !is_unknown {
+            continue;
+        }
+        changed.insert(view);
+        lock::lock(relation, Mode::AccessShare);
+        let Some(thing) =
+            load(view).filter(|_| super::may_read(relation)).and_then(|loaded| loaded.thing.as_ref().ok().cloned())
+        else {
+            continue;
+        };
+        let mut touched = Touched::new(&thing);
+        if is_unknown {
+            touched.add_all();
+        } else {
+            let clock = if staleness(view).is_some() { now() } else { entry.clock };
+            thing.run(|| snapshot.run(|| touched.add_work(&thing, survey(&thing, &changes, clock.into(), None))));
+        }
+        let after = RowStore::spill_file(&thing.shape.types[..thing.shape.shown]);
+        previews.push(Preview { relation, thing, touched, after });
+    }
+    previews
+}
+
+fn read(thing: &Rc<Thing>, touched: &Touched, snapshot: Snapshot, mut each: impl FnMut(&[Value])) {
+    let mut reader = Reader::new(thing.clone(), snapshot).within_snapshot();
+    reader.start(touched.keys().map_or(Probe::Range(Vec::new()), |keys| Probe::Keys(keys.keys().to_vec())), Order::Any);
+    while let Some(row) = reader.next() {
+        each(row);
+    }
+}
+
+impl Preview {
+    fn report(&self, snapshot: Snapshot, out: &RowSet) {
+        let (thing, shape) = (&self.thing, &self.thing.shape);
+        lock::lock(self.relation, Mode::AccessShare);
+        let columns = visible_columns(self.relation);
+        if !columns.iter().map(|column| column.ty).eq(shape.types[..shape.visible].iter().copied()) {
+            Error::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, "a thing was replaced during WHAT IF").raise();
+        }
+        let mut pairing = Pairing::new(shape, shape.shown);
+        read(thing, &self.touched, snapshot, |row| pairing.add(row, false));
+        self.after.for_each(|row| pairing.add(row, true));
+        let (name, row_type) = (catalog::shortest_name(self.relation), RowType::new(&columns));
+        let is_kept = registry().upstream(&[self.relation]).iter().all(|entry| entry.is_set || entry.stale.is_none());
+        let edges = if is_kept && may_act(self.relation, true) { &thing.options.edges[..] } else { &[] };
+        let show = |before: Option<&[Value]>, after: Option<&[Value]>| {
+            let fired = edges.iter().filter(|edge| edge.fires(before, after));
+            let acts: Vec<_> =
+                fired.map(|edge| edge.act.clone() + if edge.shadow { " (shadow)" } else { "" }).collect();
+            let key = after.or(before).and_then(|row| row[0].present()).map(|key| shape.key().ty.display(key));
+            out.push(&[
+                name.as_str().into(),
+                key.as_deref().into(),
+                change_name(before, after).into(),
+                row_type.jsonb(before),
+                row_type.jsonb(after),
+                Some(acts.join(", ")).filter(|acts| !acts.is_empty()).as_deref().into(),
+            ]);
+        };
+        pairing.finish(|[before, mut after]| {
+            for old in &before {
+                let is_its =
+                    |new: &Vec<Value>| shape.visible_groups().all(|(at, equality)| equality.equal(old[*at], new[*at]));
+                show(Some(old), after.iter().position(is_its).map(|at| after.swap_remove(at)).as_deref());
+            }
+            after.iter().for_each(|new| show(None, Some(new)));
+        });
+    }
+}
