@@ -101,7 +101,7 @@ BEGIN
         PERFORM pg_extension_config_dump(format('asql.%I', name)::regclass, '');
     END LOOP;
     -- A publication of all tables takes these in too, and the subscriber would run the same jobs.
-    FOREACH name IN ARRAY dumped || '{home}'::text[] LOOP
+    FOREACH name IN ARRAY dumped || '{home,live_state,live_log}'::text[] LOOP
         EXECUTE format('CREATE TRIGGER local_only BEFORE INSERT OR UPDATE OR DELETE ON asql.%1$I
                             FOR EACH ROW EXECUTE FUNCTION asql.local_only();
                         ALTER TABLE asql.%1$I ENABLE REPLICA TRIGGER local_only', name);

@@ -9,7 +9,9 @@ mod cells;
 mod crons;
 mod crypto;
 mod deliver;
+mod feed;
 mod jobs;
+mod live;
 mod packed;
 mod pg;
 mod queues;
@@ -25,6 +27,7 @@ use pg::error::{Code, Error, guard};
 
 pgrx::pg_module_magic!(name, version);
 pgrx::extension_sql_file!("../sql/schema.sql", bootstrap);
+pgrx::extension_sql_file!("../sql/live.sql");
 pgrx::extension_sql_file!("../sql/jobs.sql", finalize);
 
 #[unsafe(no_mangle)]
@@ -43,7 +46,7 @@ extern "C-unwind" fn _PG_init() {
         pg::catalog::register_label_provider();
         catalog::init();
         resident::init();
-        things::define_settings();
+        things::define_act_setting();
         jobs::init();
         actions::init();
         secrets::init();

@@ -7,7 +7,7 @@ use crate::pg::function::{Call, NOTHING};
 use crate::pg::value::{Type, Value};
 use crate::pg::{acl, xact};
 use crate::syntax::IfExists;
-use crate::{cells, jobs, queues, secrets, sql_functions, things};
+use crate::{cells, jobs, live, queues, secrets, sql_functions, things};
 
 sql_functions! {
     asql_run => super::run::run,
@@ -26,6 +26,8 @@ sql_functions! {
     asql_thing_size => things::count_rows,
     asql_cells_status => cells::status,
     asql_cells_tally => cells::tally,
+    asql_live => capture_live,
+    asql_changes => live::changes,
     asql_local_only => |_| NOTHING,
     asql_hold => |_| set_held(true),
     asql_resume => |_| set_held(false),
@@ -43,6 +45,11 @@ sql_functions! {
 
 fn capture(call: &Call) -> Value {
     things::on_trigger(&call.firing());
+    NOTHING
+}
+
+fn capture_live(call: &Call) -> Value {
+    live::on_trigger(&call.firing());
     NOTHING
 }
 

@@ -1,13 +1,13 @@
 //! What the server calls on its own.
 
 use super::{dropped, statements};
-use crate::catalog::registry;
+use crate::catalog::{news, registry};
 use crate::pg::hooks::{self, Hooks, Tag, Translation};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::trigger::Firing;
 use crate::pg::utility::Utility;
 use crate::pg::{Oid, log, process, redirect, xact};
-use crate::{jobs, resident, things};
+use crate::{feed, jobs, live, resident, things};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 static SYNTAX: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -29,7 +29,7 @@ impl Hooks for Asql {
 
     fn utility(statement: &mut Utility, run: &dyn Fn(&Utility)) {
         let was_installed = Self::is_active();
-        things::around_ddl(statement, run);
+        live::following(statement.retypes_column(), || things::around_ddl(statement, run));
         if !was_installed && Self::is_active() {
             if xact::is_restoring() { jobs::say_if_held() } else { jobs::resume() }
         }
@@ -49,6 +49,8 @@ impl Hooks for Asql {
 
     fn committed_prepared() {
         if Self::is_active() {
+            news::tell_everyone();
+            live::look_for_changes();
             jobs::look_for_work();
         }
     }
@@ -72,6 +74,8 @@ pub fn install() {
         // A FATAL error does not unwind, so it may have left the change buffer borrowed.
         if !process::is_exiting() {
             things::on_transaction_event(event);
+            feed::on_transaction_event(event);
+            news::on_transaction_event(event);
             dropped::on_transaction_event(event);
             jobs::board::on_transaction_event(event);
         }

@@ -7,7 +7,7 @@ use crate::pg::parse::literal_at;
 use crate::pg::prepared::Statements;
 use crate::pg::{settings, xact};
 use crate::syntax::{self, Command, Filter, Kind, Object, Report, Spliced, Statement, Steering};
-use crate::{cells, crons, jobs, queues, secrets, things};
+use crate::{cells, crons, jobs, live, queues, secrets, things};
 
 const SHOW: Statements = Statements(include_str!("show.sql"));
 
@@ -94,13 +94,15 @@ pub fn command(text: &str) -> Tag {
             (if *object == Object::Queue { Tag::Drop } else { Tag::Call }, format!("DROP {}", object.keyword()))
         }
         Command::SetPaused { paused, .. } => (Tag::Call, if *paused { "PAUSE" } else { "RESUME" }.into()),
+        Command::CreateLive { .. } => (Tag::Call, "CREATE LIVE".into()),
+        Command::DropLive { .. } => (Tag::Call, "DROP LIVE".into()),
         Command::RetryJob(_) | Command::RetryQueue(_) => (Tag::Call, "RETRY".into()),
         Command::CancelJob(_) => (Tag::Call, "CANCEL JOB".into()),
         Command::RunCron(_) => (Tag::Call, "RUN CRON".into()),
     };
     xact::refuse_if_read_only(&name);
     let mut to_build = None;
-    things::own_ddl(|| match &command {
+    let carry_out = || match &command {
         Command::Create(statement) => things::create(text, statement),
         Command::Drop { kind, names, if_exists, cascade } => {
             things::drop_things(*kind, text, names, *if_exists, *cascade)
@@ -119,11 +121,14 @@ pub fn command(text: &str) -> Tag {
         }
         Command::SetPaused { object: Object::Queue, name, paused } => queues::set_paused(text, name, *paused),
         Command::SetPaused { name, paused, .. } => crons::set_paused(text, name, *paused),
+        Command::CreateLive { name, if_exists, channel } => live::create(text, name, channel.as_ref(), *if_exists),
+        Command::DropLive { names, if_exists } => live::drop(text, names, *if_exists),
         Command::RetryJob(id) => queues::retry_job(*id),
         Command::CancelJob(id) => queues::cancel_job(*id),
         Command::RetryQueue(name) => queues::retry_dead(text, name),
         Command::RunCron(name) => crons::run(text, name),
-    });
+    };
+    live::following(false, || things::own_ddl(carry_out));
     // Otherwise the worker builds it, after the commit.
     to_build.zip(committer).into_iter().for_each(|(view, committer)| things::build(view, &committer));
     tag

@@ -19,6 +19,9 @@ pub struct Counters {
     pub full_recomputes: i64,
     /// Moves on after each commit that changed the relation. 0 until someone asks for it.
     pub(super) commits: i64,
+    /// For a live relation: the count that its listeners have heard of, and when.
+    pub notified: i64,
+    pub notified_at: i64,
     /// How far a build has come.
     pub rows_read: i64,
     pub rows_written: i64,
@@ -33,9 +36,15 @@ crate::plain_data!(Bucket);
 
 static TABLE: Shared<Locked<Bucket>> = Shared::new(c"asql counters", || BUCKETS);
 
-pub fn init() {
+pub(super) fn init() {
     TABLE.request();
-    super::news::init();
+}
+
+pub(super) fn each_in_database(mut work: impl FnMut(&mut Counters)) {
+    let database = xact::database().to_u32();
+    for bucket in TABLE.get() {
+        bucket.write().0.iter_mut().filter(|entry| entry.0.0 == database).for_each(|entry| work(&mut entry.1));
+    }
 }
 
 pub fn with_counters<T>(thing: Oid, work: impl FnOnce(&mut Counters) -> T) -> T {

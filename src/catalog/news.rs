@@ -3,7 +3,7 @@
 //! A relation's count moves on only once the commit is visible. So whoever reads the count and then the
 //! relation has either seen a change, or will find the count moved.
 
-use super::counters::{Counters, with_counters};
+use super::counters::{Counters, each_in_database, with_counters};
 use crate::pg::local::Local;
 use crate::pg::shared::Shared;
 use crate::pg::xact::{self, Event};
@@ -38,6 +38,12 @@ pub fn on_transaction_event(event: Event) {
         Event::RolledBack(depth) => all.retain(|&(_, own)| own < depth),
         Event::Committing | Event::Preparing => {}
     });
+}
+
+/// After `COMMIT PREPARED`, which does not say what it changed.
+pub fn tell_everyone() {
+    each_in_database(count_commit);
+    wake(|awaited| awaited != 0);
 }
 
 fn count_commit(counters: &mut Counters) {

@@ -18,6 +18,7 @@ pub mod fdw;
 pub mod function;
 pub mod hooks;
 pub mod inval;
+pub mod keys;
 mod list;
 pub mod local;
 pub mod lock;

@@ -15,6 +15,7 @@ pub enum Timing {
     AfterEachRow,
     BeforeEachRow,
     AfterTruncate,
+    BeforeTruncate,
 }
 
 impl Timing {
@@ -24,6 +25,7 @@ impl Timing {
             Self::AfterEachRow => "AFTER INSERT OR UPDATE OR DELETE ON {} FOR EACH ROW",
             Self::BeforeEachRow => "BEFORE INSERT OR UPDATE OR DELETE ON {} FOR EACH ROW",
             Self::AfterTruncate => "AFTER TRUNCATE ON {}",
+            Self::BeforeTruncate => "BEFORE TRUNCATE ON {}",
         }
     }
 
@@ -33,11 +35,13 @@ impl Timing {
             | pg_sys::TRIGGER_TYPE_UPDATE
             | pg_sys::TRIGGER_TYPE_DELETE;
         const BEFORE_EACH_ROW: u32 = EACH_ROW | pg_sys::TRIGGER_TYPE_BEFORE;
+        const BEFORE_TRUNCATE: u32 = pg_sys::TRIGGER_TYPE_TRUNCATE | pg_sys::TRIGGER_TYPE_BEFORE;
         let unconditional = trigger.tgqual.is_null() && trigger.tgnattr == 0 && !trigger.tgdeferrable;
         match trigger.tgtype as u32 {
             EACH_ROW if unconditional => Some(Self::AfterEachRow),
             BEFORE_EACH_ROW if unconditional => Some(Self::BeforeEachRow),
             pg_sys::TRIGGER_TYPE_TRUNCATE if unconditional => Some(Self::AfterTruncate),
+            BEFORE_TRUNCATE if unconditional => Some(Self::BeforeTruncate),
             _ => None,
         }
     }
@@ -99,6 +103,16 @@ impl Relation {
 pub trait Row {
     /// Reads the columns with these numbers into the start of `out`.
     fn read(&self, columns: &[i16], out: &mut [Value]);
+}
+
+/// The numbers of the columns that have not been dropped, and their values.
+pub struct Numbered<'a>(pub &'a [i16], pub &'a [Value]);
+
+impl Row for Numbered<'_> {
+    fn read(&self, columns: &[i16], out: &mut [Value]) {
+        let value = |column| self.1[self.0.binary_search(column).expect("a column in use exists")];
+        out.iter_mut().zip(columns).for_each(|(out, column)| *out = value(column));
+    }
 }
 
 pub struct SlotRow(pub(super) *mut pg_sys::TupleTableSlot);

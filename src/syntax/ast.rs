@@ -100,6 +100,16 @@ pub enum Command {
         name: Name,
         paused: bool,
     },
+    /// The channel is one string literal, not decoded.
+    CreateLive {
+        name: Name,
+        if_exists: IfExists,
+        channel: Option<Fragment>,
+    },
+    DropLive {
+        names: Vec<Name>,
+        if_exists: bool,
+    },
     RetryJob(i64),
     CancelJob(i64),
     RetryQueue(Name),

@@ -4,7 +4,7 @@ use super::ast::{Command, Object, Report};
 use super::cursor::Cursor;
 use super::error::Parsed;
 use super::lexer::Token;
-use super::{cells, crons, mailers, managing, objects, queues, secrets, things};
+use super::{cells, crons, live, mailers, managing, objects, queues, secrets, things};
 
 pub(super) struct Head {
     /// Two or more, and at least four bytes long with their spaces, which `blank` relies on.
@@ -37,6 +37,9 @@ const HEADS: &[Head] = &[
     command(&["drop", "cells"], cells::drop),
     report(&["show", "cells"], cells::show),
     report(&["verify", "cells"], cells::verify),
+    command(&["create", "live"], |cursor| live::create(cursor, false)),
+    command(&["create", "or", "replace", "live"], |cursor| live::create(cursor, true)),
+    command(&["drop", "live"], live::drop),
     command(&["create", "secret"], |cursor| secrets::create(cursor, false)),
     command(&["create", "or", "replace", "secret"], |cursor| secrets::create(cursor, true)),
     command(&["drop", "secret"], |cursor| objects::drop(cursor, Object::Secret)),

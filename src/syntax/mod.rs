@@ -13,6 +13,7 @@ mod find;
 mod heads;
 mod identifier;
 mod lexer;
+mod live;
 mod mailers;
 mod managing;
 mod objects;

@@ -2,13 +2,15 @@
 
 mod compile;
 mod engine;
+mod following;
 mod manage;
 mod reading;
 
 pub use engine::{
-    before_reading, before_truncate, build, forbids_workers, load_set, on_transaction_event, on_trigger, prune_history,
-    staleness, sweep_backlog,
+    before_reading, before_truncate, build, define_act_setting, forbids_workers, load_set, on_transaction_event,
+    on_trigger, prune_history, staleness, sweep_backlog,
 };
+pub use following::{as_stored, identifying_columns, is_face, see_out_commits};
 pub use manage::{
     around_ddl, create, drop_things, find, find_as, own_ddl, refresh, refresh_if_due, refuse_write, steer,
 };
@@ -17,8 +19,3 @@ pub use reading::{
     show_history, show_sql, status, verify, verify_sql, visible_columns, visible_view, wait, wait_sql, what_if,
     what_if_sql,
 };
-
-pub fn define_settings() {
-    compile::define_settings();
-    engine::define_act_setting();
-}

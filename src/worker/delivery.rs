@@ -1,4 +1,5 @@
-//! The worker that hands webhooks and mail to the courier, and keeps the cron clock.
+//! The worker that hands webhooks and mail to the courier, keeps the cron clock, and notifies the listeners of
+//! live relations.
 //!
 //! A job is sent only after the commit that starts it has been flushed, and with it the commit that
 //! made it. So nothing leaves for a transaction that a crash could still undo.
@@ -10,6 +11,7 @@ use crate::crons;
 use crate::deliver::{Courier, Outcome, PER_DESTINATION, Parcel};
 use crate::jobs::board::Work;
 use crate::jobs::{self, Channel, Job, Retry};
+use crate::live::Notifications;
 use crate::pg::error::{Code, Error, OrRaise, subtransaction};
 use crate::pg::{HashMap, Oid, process, settings, xact};
 
@@ -44,13 +46,14 @@ pub fn main(database: Oid) {
     loop {
         deliverer.shift.sitting.take_over();
         let is_leaving = deliverer.shift.has_had_its_turn();
-        let parcels = transaction(|| {
+        let (notifications, parcels) = transaction(|| {
             if settings::get(c"synchronous_commit") == "off" {
                 process::set_default(c"synchronous_commit", c"local");
             }
             deliverer.record();
-            if !is_leaving && may_run_jobs() { deliverer.start_due() } else { Vec::new() }
+            (Notifications::send(), if !is_leaving && may_run_jobs() { deliverer.start_due() } else { Vec::new() })
         });
+        notifications.committed();
         parcels.into_iter().for_each(|(id, parcel)| courier.send(id, parcel));
         if is_leaving && deliverer.underway.is_empty() {
             deliverer.shift.post(xact::wall_clock());

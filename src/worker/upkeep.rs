@@ -9,7 +9,7 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::xact::Committer;
 use crate::pg::{Oid, process, xact};
 use crate::resident::{self, Set, Wait};
-use crate::{secrets, things};
+use crate::{feed, secrets, things};
 
 const BETWEEN_PRUNINGS: Timestamp = 3_600_000_000;
 const AFTER_A_LOCK: Timestamp = 1_000_000;
@@ -36,7 +36,11 @@ pub fn main(database: Oid) {
     entries.iter().filter(|entry| !entry.is_paused()).for_each(|entry| refresh(&shift, entry));
     let sets = entries.iter().filter(|entry| entry.is_set).map(|entry| entry.links.view);
     sets.filter(|&view| Set::want(view).is_some_and(Set::is_due)).for_each(load);
-    entries.iter().filter(|entry| !entry.is_set).for_each(|entry| prune(&shift, entry.links.view));
+    entries
+        .iter()
+        .filter(|entry| !entry.is_set)
+        .for_each(|entry| prune(&shift, || things::prune_history(entry.links.view)));
+    prune(&shift, || is_installed() && feed::prune());
     _ = process::transaction(|| is_installed().then(things::sweep_backlog))
         .map_err(|error| put_off(&shift, error, "tidy up"));
     shift.sitting.leave();
@@ -71,11 +75,12 @@ fn refresh(shift: &Shift, entry: &Entry) {
     }
 }
 
-fn prune(shift: &Shift, view: Oid) {
-    match process::transaction(|| things::prune_history(view)) {
+/// `prune` says whether it has more to do later.
+fn prune(shift: &Shift, prune: impl FnOnce() -> bool) {
+    match process::transaction(prune) {
         Ok(true) => shift.post(xact::wall_clock() + BETWEEN_PRUNINGS),
         Ok(false) => {}
-        Err(error) => put_off(shift, error, "prune a history"),
+        Err(error) => put_off(shift, error, "prune old changes"),
     }
 }
 

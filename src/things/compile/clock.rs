@@ -5,10 +5,7 @@ use crate::pg::expr::{Expr, Keyword, Kind};
 use crate::pg::query::Query;
 use crate::pg::routine::{Routine, is_builtin};
 use crate::pg::value::Type;
-use crate::pg::xact;
-use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 use pgrx::pg_sys;
-use std::ffi::CString;
 
 const DEFAULT_PERIOD: &str = "1 minute";
 /// Without `EVERY`, computing takes at most one part in so many of the time.
@@ -18,26 +15,6 @@ const DAY_OR_COARSER: [&str; 14] = [
     "day", "days", "week", "month", "months", "quarter", "year", "years", "decade", "century", "dow", "isodow", "doy",
     "isoyear",
 ];
-
-static TEST_CLOCK: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
-
-pub fn define_settings() {
-    let (about, flags) = (c"The time that things see in this session, for tests.", GucFlags::NO_SHOW_ALL);
-    GucRegistry::define_string_guc(c"asql.test_clock", about, c"", &TEST_CLOCK, GucContext::Suset, flags);
-}
-
-fn test_clock() -> Option<Timestamp> {
-    TEST_CLOCK.get().filter(|time| !time.is_empty()).map(|time| builtin::timestamp(&time.to_string_lossy()))
-}
-
-pub fn now() -> Timestamp {
-    test_clock().unwrap_or_else(xact::start_time)
-}
-
-/// When a change is made.
-pub fn stamp_time() -> Timestamp {
-    test_clock().unwrap_or_else(xact::wall_clock)
-}
 
 /// When the query's result can change with the clock alone.
 #[derive(Clone, Copy, Default)]

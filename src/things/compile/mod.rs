@@ -18,7 +18,7 @@ mod trace;
 
 pub use cache::{Loaded, load, title};
 pub use change_join::ChangedRows;
-pub use clock::{Tick, define_settings, now, stamp_time};
+pub use clock::Tick;
 pub use conditions::with_conditions;
 pub use delta::{Delta, Row};
 pub use history::{History, Mark, Record, change_name};

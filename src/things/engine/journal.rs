@@ -4,7 +4,7 @@
 use super::acting::may_act;
 use super::outcome::{Outcome, Stamp};
 use super::settle::maintaining;
-use crate::catalog::{Links, registry};
+use crate::catalog::{Links, registry, stamp_time};
 use crate::pg::cursor::Cursor;
 use crate::pg::local::Local;
 use crate::pg::memory::Memory;
@@ -13,7 +13,7 @@ use crate::pg::snapshot::{Pinned, Snapshot, Writer};
 use crate::pg::value::{Type, Value, put_row, take_row};
 use crate::pg::writer::TableWriter;
 use crate::pg::{HashMap, Oid, xact};
-use crate::things::compile::{Meta, Row, STAMP, Shape, Store, Thing, load, stamp_time};
+use crate::things::compile::{Meta, Row, STAMP, Shape, Store, Thing, load};
 use std::rc::Rc;
 
 /// The group's hash followed by a serial number; the subtransaction; whether it acts; the stored row before,

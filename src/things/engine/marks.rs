@@ -1,6 +1,6 @@
 //! Marking in a Thing's history when its rows were being kept, and pruning that history.
 
-use crate::catalog::{Entry, Options, Parts, registry};
+use crate::catalog::{Entry, Options, Parts, registry, stamp_time};
 use crate::pg::builtin::Timestamp;
 use crate::pg::local::Local;
 use crate::pg::lock::Mode;
@@ -9,7 +9,7 @@ use crate::pg::role::RunAs;
 use crate::pg::snapshot::Pinned;
 use crate::pg::writer::TableWriter;
 use crate::pg::{Oid, catalog, xact};
-use crate::things::compile::{History, Mark, Record, stamp_time};
+use crate::things::compile::{History, Mark, Record};
 
 const DAY: Timestamp = 86_400_000_000;
 

@@ -14,7 +14,7 @@ use super::step::{apply, compute_all, offer_all};
 use super::survey::{Touched, Work, survey};
 use super::write::{Manner, Writing};
 use crate::capture::Causes;
-use crate::catalog::{Entry, Options, add_recomputes, news, registry, with_counters};
+use crate::catalog::{Entry, Options, add_recomputes, news, now, registry, with_counters};
 use crate::pg::builtin::Timestamp;
 use crate::pg::cursor::RowId;
 use crate::pg::error::rehearse;
@@ -23,7 +23,7 @@ use crate::pg::memory::Memory;
 use crate::pg::snapshot::{Pinned, Snapshot, Writer};
 use crate::pg::xact::{self, Committer};
 use crate::pg::{Oid, inval, settings};
-use crate::things::compile::{Store, Thing, load, now};
+use crate::things::compile::{Store, Thing, load};
 use std::rc::Rc;
 
 /// Once catching up takes less than this, writers can wait for the rest.

@@ -12,7 +12,7 @@ use super::step::apply;
 use super::survey::{Work, join_locks, survey};
 use super::write::{Manner, Writing};
 use super::{CREATED, REPLACED, backlog, journal};
-use crate::catalog::{Entry, add_recomputes, news, registry};
+use crate::catalog::{Entry, add_recomputes, now, registry};
 use crate::pg::local::Flag;
 use crate::pg::lock::{self, Mode, ValueLock};
 use crate::pg::memory::{Memory, abandoning};
@@ -21,7 +21,7 @@ use crate::pg::value::Value;
 use crate::pg::xact::{self, Event};
 use crate::pg::{Oid, inval};
 use crate::syntax::Kind;
-use crate::things::compile::{Loaded, Store, Thing, load, now};
+use crate::things::compile::{Loaded, Store, Thing, load};
 use std::rc::Rc;
 
 /// The view stands for the Thing: the shared mode takes PostgreSQL's fast path, neither mode holds up
@@ -41,12 +41,11 @@ pub fn is_maintaining() -> bool {
     MAINTAINING.is_raised()
 }
 
-pub(super) fn maintaining<T>(work: impl FnOnce() -> T) -> T {
+pub fn maintaining<T>(work: impl FnOnce() -> T) -> T {
     MAINTAINING.raised(work)
 }
 
 pub fn on_transaction_event(event: Event) {
-    news::on_transaction_event(event);
     match event {
         Event::Committing | Event::Preparing => settle_all(),
         Event::Committed | Event::Ended => {
@@ -134,6 +133,7 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: boo
             if is_set {
                 commit.enter(SHARED).into_iter().for_each(|(entry, loaded)| {
                     super::edges::act(&entry, &loaded, &changes);
+                    super::set_keys::log(&entry, &loaded, &changes);
                     super::memory::settle(&entry, &loaded, &changes);
                 });
                 return;

@@ -1,9 +1,9 @@
 //! Whether a Thing's stored rows can be trusted.
 
-use crate::catalog::{Entry, registry};
+use crate::catalog::{Entry, now, registry};
 use crate::pg::relation::Relation;
 use crate::pg::{Oid, xact};
-use crate::things::compile::{Feed, Store, Thing, load, now, title};
+use crate::things::compile::{Feed, Store, Thing, load, title};
 
 /// Whether writers keep it current; else the reason why not.
 #[inline]

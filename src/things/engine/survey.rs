@@ -25,6 +25,18 @@ pub enum Work {
 }
 
 impl Work {
+    /// False if it concerns every key.
+    pub fn each_key(self, thing: &Thing, mut each: impl FnMut(Value)) -> bool {
+        match (self, &thing.engine) {
+            (Self::Differences(gathered), Engine::Delta(delta)) => {
+                gathered.for_each_batch(&delta.folder, |groups| groups.iter().for_each(|group| each(group.keys[0])))
+            }
+            (Self::Keys(keys, _), _) => keys.keys().iter().copied().for_each(each),
+            _ => return false,
+        }
+        true
+    }
+
     /// A lock for each group, or `None` if there are more than `most`.
     pub fn locks(&self, thing: &Thing, most: usize) -> Option<SmallVec<[ValueLock; 4]>> {
         let lock = |hash: i64| ValueLock {
@@ -70,12 +82,8 @@ impl Touched {
     }
 
     pub fn add_work(&mut self, thing: &Thing, work: Work) {
-        match (work, &thing.engine) {
-            (Work::Differences(gathered), Engine::Delta(delta)) => {
-                gathered.for_each_batch(&delta.folder, |groups| groups.iter().for_each(|group| self.add(group.keys[0])))
-            }
-            (Work::Keys(keys, _), _) => keys.keys().iter().for_each(|&key| self.add(key)),
-            _ => self.add_all(),
+        if !work.each_key(thing, |key| self.add(key)) {
+            self.add_all();
         }
     }
 }

@@ -8,36 +8,30 @@ use super::outcome::{Outcome, Stamp};
 use super::step::PROGRESS_STEP;
 use super::watcher::Watcher;
 use crate::capture::Causes;
-use crate::catalog::{Links, news, next_version, registry, with_counters};
+use crate::catalog::{Links, news, next_version, registry, stamp_time, with_counters};
+use crate::feed::Tap;
 use crate::pg::Oid;
 use crate::pg::cursor::RowId;
 use crate::pg::error::is_rehearsing;
 use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
 use crate::pg::snapshot::Snapshot;
-use crate::pg::trigger::Row;
+use crate::pg::trigger::Numbered;
 use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
-use crate::things::compile::{Meta, Store, Thing, stamp_time};
+use crate::things::compile::{Meta, Store, Thing};
+use std::rc::Rc;
 
 /// Half of each page stays free, so that even a change to every row touches no index.
 const NEW_ROW_FILL: i32 = 50;
 
-/// The Things that read one of this Thing's relations.
+/// The Things that read one of this Thing's relations, and its followers.
 #[derive(Default)]
 struct Readers {
     watchers: Vec<Watcher>,
+    tap: Option<Rc<Tap>>,
     /// The relation's number for each visible column.
     numbers: Vec<i16>,
-}
-
-struct Numbered<'a>(&'a [i16], &'a [Value]);
-
-impl Row for Numbered<'_> {
-    fn read(&self, columns: &[i16], out: &mut [Value]) {
-        let value = |column| self.1[self.0.binary_search(column).expect("a column in use exists")];
-        out.iter_mut().zip(columns).for_each(|(out, column)| *out = value(column));
-    }
 }
 
 impl Readers {
@@ -48,14 +42,19 @@ impl Readers {
             .filter(|(_, read)| *read == relation)
             .filter_map(|&(reader, _)| Watcher::new(reader, relation, is_loud))
             .collect();
-        let numbers =
-            if watchers.is_empty() { Vec::new() } else { Relation::open(relation, Mode::AccessShare).column_numbers() };
-        Self { watchers, numbers }
+        let tap = Tap::of(relation);
+        let numbers = if watchers.is_empty() && tap.is_none() {
+            Vec::new()
+        } else {
+            Relation::open(relation, Mode::AccessShare).column_numbers()
+        };
+        Self { watchers, tap, numbers }
     }
 
     fn tell(&self, old: Option<&[Value]>, new: Option<&[Value]>) {
         let [old, new] = [old, new].map(|row| row.map(|row| Numbered(&self.numbers, row)));
         self.watchers.iter().for_each(|watcher| watcher.record(old.as_ref(), new.as_ref()));
+        self.tap.iter().for_each(|tap| tap.record(old.as_ref(), new.as_ref()));
     }
 }
 

@@ -1,11 +1,12 @@
 //! Keeping everyone else from writing to, or constraining, the tables that asql writes.
 
 use crate::catalog::{Entry, Links, Parts, registry};
+use crate::feed;
 use crate::pg::error::{Code, Error};
 use crate::pg::lock::Mode;
 use crate::pg::relation::{Persistence, Relation};
-use crate::pg::trigger::{Firing, Timing};
-use crate::pg::{Oid, acl, catalog, xact};
+use crate::pg::trigger::{Firing, Timing, Trigger};
+use crate::pg::{Oid, acl, catalog, routine, xact};
 use crate::things::compile::title;
 use crate::things::engine::TriggerSpec;
 use std::rc::Rc;
@@ -69,7 +70,8 @@ pub fn refuse_reshaping(table: Oid) {
 pub fn check_into(links: Links) {
     let Some(table) = links.into.and_then(|table| Relation::try_open(table, Mode::AccessShare)) else { return };
     let parts = Parts::of_view(links.view);
-    let offence = if table.triggers().iter().any(|trigger| !GUARD.matches(trigger, &parts)) {
+    let is_live = |trigger: &Trigger| trigger.name == feed::TRIGGER && Some(trigger.function) == routine::own("live");
+    let offence = if table.triggers().iter().any(|trigger| !GUARD.matches(trigger, &parts) && !is_live(trigger)) {
         "triggers or foreign keys"
     } else if table.has_constraints_or_rules() || table.indexes().iter().any(|index| index.constrains) {
         "constraints, unique indexes or rules"

@@ -5,7 +5,8 @@ use super::carry::Moves;
 use super::define::cycle;
 use super::guard::check_into;
 use super::{hidden, triggers};
-use crate::catalog::{Entry, Links, Parts, news, registry};
+use crate::catalog::{Entry, Links, Parts, news, now, registry};
+use crate::feed;
 use crate::jobs::board::{self, Work};
 use crate::pg::catalog::{self, Object};
 use crate::pg::error::{Code, Error, OrRaise};
@@ -13,7 +14,7 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::{Oid, acl, inval, spi, xact};
 use crate::syntax::Kind;
-use crate::things::compile::{Feed, Loaded, Thing, load, now, title};
+use crate::things::compile::{Feed, Loaded, Thing, load, title};
 use crate::things::engine::{
     check_rows, fits_into, load_new, make_loud, matches_entry, request_rebuild, save_entry, settle_early,
 };
@@ -265,6 +266,9 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
     if is_store_new {
         // They will be told only of rows that come.
         registry().readers(links.view).iter().for_each(|&(reader, _)| request_rebuild(reader, "definition changed"));
+    }
+    if is_store_new || entry.is_set && matches!(occasion, Occasion::Defined { .. }) {
+        feed::restart(links.thing);
     }
     if thing.history.is_some() {
         board::post_at_commit(Work::Upkeep, 0);

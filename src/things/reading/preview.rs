@@ -4,7 +4,7 @@
 use super::pairing::Pairing;
 use super::reader::Reader;
 use super::show::visible_columns;
-use crate::catalog::{Entry, registry};
+use crate::catalog::{Entry, now, registry};
 use crate::pg::builtin::RowType;
 use crate::pg::error::{Code, Error, amend, rehearse};
 use crate::pg::fdw::{Order, Probe, Table};
@@ -16,7 +16,7 @@ use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::{Type, Value};
 use crate::pg::{HashSet, Oid, catalog, spi, xact};
 use crate::syntax::{Fragment, Spliced, quote_literal};
-use crate::things::compile::{Thing, change_name, load, now};
+use crate::things::compile::{Thing, change_name, load};
 use crate::things::engine::{Touched, before_reading, due, may_act, sees_early_settles, staleness, survey};
 use std::rc::Rc;
 

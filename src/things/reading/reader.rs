@@ -4,7 +4,7 @@
 use super::gauge::Gauge;
 use super::overlay::Overlay;
 use super::{open, view_of};
-use crate::catalog::{Entry, registry};
+use crate::catalog::{Entry, now, registry};
 use crate::pg::cursor::{Condition, Cursor};
 use crate::pg::equality::KeySet;
 use crate::pg::error::{Code, Error};
@@ -17,7 +17,7 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, catalog, xact};
 use crate::resident::{Resident, Set};
-use crate::things::compile::{Feed, Store, Thing, load, now};
+use crate::things::compile::{Feed, Store, Thing, load};
 use crate::things::engine::{
     Changes, apply, due, has_expired, has_unseen_rows, is_maintaining, sees_early_settles, survey, upkeep,
 };

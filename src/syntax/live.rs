@@ -1,0 +1,26 @@
+//! The grammar of `CREATE LIVE` and `DROP LIVE`. Each function starts after its head.
+
+use super::ast::Command;
+use super::cursor::Cursor;
+use super::error::Parsed;
+
+pub(super) fn create(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
+    let hint = "Write CREATE LIVE ON table [CHANNEL 'name'].";
+    let if_exists = cursor.if_not_exists(or_replace)?;
+    cursor.expect("on", hint)?;
+    let (name, mut channel) = (cursor.name(hint)?, None);
+    cursor.string_clause(&mut [("CHANNEL", &mut channel)], hint)?;
+    cursor.expect_end(hint)?;
+    Ok(Command::CreateLive { name, if_exists, channel })
+}
+
+pub(super) fn drop(cursor: &mut Cursor) -> Parsed<Command> {
+    let hint = "Write DROP LIVE [IF EXISTS] ON table [, ...] [CASCADE | RESTRICT].";
+    let if_exists = cursor.eat(&["if", "exists"]);
+    cursor.expect("on", hint)?;
+    let names = cursor.names(hint)?;
+    // Nothing depends on it.
+    _ = cursor.eat(&["restrict"]) || cursor.eat(&["cascade"]);
+    cursor.expect_end(hint)?;
+    Ok(Command::DropLive { names, if_exists })
+}
