@@ -47,7 +47,7 @@ impl<'a> EdgeJobs<'a> {
         }
     }
 
-    fn push(&mut self, edge: &Edge, key: Value, row: Option<&[Value]>) {
+    pub fn push(&mut self, edge: &Edge, key: Value, row: Option<&[Value]>) {
         if self.columns.is_empty() {
             self.columns = visible_columns(self.set);
         }

@@ -3,7 +3,7 @@
 use super::acting::acts_on_rebuilds;
 use super::edge_jobs::EdgeJobs;
 use super::edges::{Counting, counts};
-use crate::catalog::{Links, registry};
+use crate::catalog::{Edge, Links, registry};
 use crate::pg::equality::KeySet;
 use crate::pg::error::{Code, Error};
 use crate::pg::local::Local;
@@ -54,11 +54,15 @@ pub(super) fn forget() {
     TRUNCATED.with(HashMap::clear);
 }
 
-/// `ACT EXISTING`, for a set whose writers are locked out.
-pub fn act_on_existing(links: Links) {
+/// `ACT EXISTING`, for a set whose writers are locked out. `earlier` are the edges of the one that it replaces.
+pub fn act_on_existing(links: Links, earlier: &[Edge]) {
     let thing = load(links.view).expect("it was just made").usable(links.view);
     let mut jobs = EdgeJobs::new(&thing, links.thing);
-    rows_of(&thing, None, Pinned::latest(), &mut |row| jobs.turn(row[0], &[None], Some(row)));
+    let new: Vec<&Edge> =
+        thing.options.edges.iter().filter(|edge| earlier.iter().all(|old| old.act != edge.act)).collect();
+    rows_of(&thing, None, Pinned::latest(), &mut |row| {
+        new.iter().filter(|edge| edge.fires(None, Some(row))).for_each(|edge| jobs.push(edge, row[0], Some(row)))
+    });
 }
 
 fn rows_of(thing: &Thing, keys: Option<&KeySet>, snapshot: Pinned, each: &mut dyn FnMut(&[Value])) {

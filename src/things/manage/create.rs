@@ -97,10 +97,15 @@ pub fn create(text: &str, statement: &CreateThing) {
     let cause = if old.is_some() { REPLACED } else { CREATED };
     reconcile(
         links,
-        Occasion::Defined { cause, before: old.and_then(|old| old.entry), moves, acts: statement.act_existing },
+        Occasion::Defined {
+            cause,
+            before: old.as_ref().and_then(|old| old.entry.clone()),
+            moves,
+            acts: statement.act_existing,
+        },
     );
     if statement.act_existing && statement.kind == syntax::Kind::Set {
-        act_on_existing(links);
+        act_on_existing(links, earlier.map_or(&[], |(_, options)| &options.edges));
     }
     definition.tick.into_iter().for_each(|tick| announce_clock(&place, &definition, tick));
 }

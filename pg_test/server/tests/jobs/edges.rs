@@ -113,6 +113,7 @@ fn bits_that_are_on_already_act_only_with_act_existing() {
             ("UPDATE t SET ok = false WHERE k = 3", &["fall 3"]),
             ("DROP CELLS s", &[]),
             (&format!("CREATE {SET} ACT EXISTING"), &["rise 1"]),
+            (&format!("CREATE OR REPLACE {SET} ACT EXISTING"), &[]),
         ],
     );
 }
