@@ -212,13 +212,6 @@ impl Folder {
         self.records(table, each);
     }
 
-    /// Takes a row that `export` gave.
-    pub fn import(&self, table: &mut GroupTable, record: &[Value]) {
-        let mut states = Vec::new();
-        let (image, tally) = self.read_record(Type::BYTEA.image(&record[1]), &mut states).expect("a record is whole");
-        self.update(table, image, tally, |index, measure, state| measure.merge(state, &states[index]));
-    }
-
     /// What the table holds in memory.
     fn records(&self, table: &GroupTable, mut each: impl FnMut(&[Value])) {
         let (mut bytes, mut memory) = (Vec::new(), Memory::scratch());

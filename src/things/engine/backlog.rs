@@ -15,11 +15,10 @@ use crate::pg::{Oid, catalog};
 use crate::things::compile::Thing;
 use std::rc::Rc;
 
-/// The parts that are not a source's rows. The last three have the causes as their number.
-const GROUPS: i64 = -1;
-const QUIET: i64 = -2;
-const LOUD: i64 = -3;
-const WHOLE: i64 = -4;
+/// The parts that are not a source's rows. They have the causes as their number.
+const QUIET: i64 = -1;
+const LOUD: i64 = -2;
+const WHOLE: i64 = -3;
 
 fn table() -> Oid {
     catalog::find_relation("asql", "backlog").expect("the extension is installed")
@@ -37,12 +36,10 @@ pub(super) fn add(view: Oid, thing: Option<&Thing>, changes: &[Rc<Changes>]) {
     for changes in changes {
         let causes = [(changes.causes.0 as i64).into(), Value::NULL];
         add(if changes.is_loud { LOUD } else { QUIET }, &causes);
-        let Some(thing) = thing.filter(|thing| !changes.needs_whole(thing)) else {
+        // Neither a stale Thing nor one that reads the clock folds rows as they come.
+        if thing.is_none_or(|thing| changes.needs_whole(thing)) || changes.groups.count() > 0 {
             add(WHOLE, &causes);
             continue;
-        };
-        if let Some(delta) = thing.folds_at_once() {
-            delta.folder.export(&changes.groups, |record| add(GROUPS, record));
         }
         (0..).zip(&changes.rows).for_each(|(source, rows)| rows.export(|record| add(source, record)));
     }
@@ -69,9 +66,8 @@ pub(super) fn take(thing: &Thing) -> [Rc<Changes>; 1] {
     remove(
         |view| view == thing.view,
         |part, record| {
-            memory.turn(|| match (usize::try_from(part), thing.folds_at_once()) {
-                (Ok(source), _) => changes.rows_mut(source).import(record),
-                (_, Some(delta)) if part == GROUPS => delta.folder.import(&mut changes.groups, record),
+            memory.turn(|| match usize::try_from(part) {
+                Ok(source) => changes.rows_mut(source).import(record),
                 _ => {
                     changes.causes.add(Causes(record[0].int() as u64));
                     changes.is_loud |= part == LOUD;

@@ -2,13 +2,14 @@
 
 use super::pending::{self, request_rebuild};
 use crate::capture::{Causes, Operation};
-use crate::catalog::Parts;
+use crate::catalog::{Parts, registry};
 use crate::pg::local::Local;
 use crate::pg::trigger::{Firing, Row, Timing, Trigger};
 use crate::pg::value::Value;
 use crate::pg::{HashMap, Oid, catalog, routine};
 use crate::things::compile::{Loaded, load};
 use smallvec::SmallVec;
+use std::cell::Cell;
 use std::rc::Rc;
 
 /// One of the triggers that asql keeps on a table. Its argument is the name of the Thing's view.
@@ -43,6 +44,8 @@ pub struct Watcher {
     loaded: Rc<Loaded>,
     /// Whether what it records sets off actions by default.
     is_loud: bool,
+    /// The Thing was stale when it last looked.
+    was_stale: Cell<bool>,
     /// Each source that the relation belongs to, with the relation's own numbers for its columns.
     sources: Vec<(usize, Vec<i16>)>,
 }
@@ -70,7 +73,7 @@ impl Watcher {
                 .collect()
         };
         let sources = sources.map(|(at, source)| (at, numbered(source))).collect();
-        Some(Self { view, loaded, is_loud, sources })
+        Some(Self { view, loaded, is_loud, was_stale: Cell::new(true), sources })
     }
 
     #[inline]
@@ -83,6 +86,10 @@ impl Watcher {
             (_, None) => Operation::Delete,
             _ => Operation::Update,
         };
+        // Folding fails on a row that has made a build fail, and such a row could then not even be deleted.
+        let is_stale = || registry().entry(self.view).is_some_and(|entry| entry.stale.is_some() && !entry.is_set);
+        self.was_stale.set(self.was_stale.get() && is_stale());
+        let folder = thing.folds_at_once().filter(|_| !self.was_stale.get());
         for (at, columns) in &self.sources {
             let source = &thing.sources[*at];
             let mut values: SmallVec<[Value; 12]> = smallvec::smallvec![Value::NULL; 2 * columns.len()];
@@ -104,7 +111,7 @@ impl Watcher {
                 }
                 for (row, weight) in [(old, -1), (new, 1)] {
                     // A table in a WITH item that nothing uses is a source too.
-                    match (row, thing.folds_at_once().filter(|delta| delta.sources[0] == *at)) {
+                    match (row, folder.filter(|delta| delta.sources[0] == *at)) {
                         (None, _) => {}
                         (Some(row), Some(delta)) => {
                             delta.folder.fold(&mut changes.groups, row, weight, causes, Value::NULL)
@@ -149,8 +156,7 @@ fn bind(firing: &Firing) -> Option<Rc<Watcher>> {
     [CAPTURE_ROWS, CAPTURE_TRUNCATE].iter().find(|spec| spec.matches(&trigger, &parts))?;
     let view = parts.view()?;
     let watcher = Watcher::new(view, firing.relation(), true)?;
-    let was_watched =
-        || crate::catalog::registry().entry(view).is_none_or(|entry| entry.tables.contains(&firing.relation()));
+    let was_watched = || registry().entry(view).is_none_or(|entry| entry.tables.contains(&firing.relation()));
     let watcher = Rc::new(
         Some(watcher)
             .filter(|watcher| !watcher.sources.is_empty() || watcher.loaded.thing.is_err() && was_watched())?,

@@ -138,20 +138,32 @@ impl Written<'_> {
 
     /// Selects the conditions of `WHEN` from the view that has been made of the query. They may read the clock too.
     pub fn conditions(&self, definition: &mut Definition, view: Oid) -> Option<Query> {
+        let Definition { query, reads, options, .. } = &*definition;
+        let from = format!(" FROM {} AS {}", catalog::qualified(view), quote_ident(&self.statement.name.name));
+        let parse = |sql: &Spliced| {
+            let hint = "The condition is SQL over the thing's columns. Select aggregates in the query, and name their columns.";
+            let work = || {
+                let parsed = Parsed::one(&sql.text);
+                (analyse(&parsed), parsed)
+            };
+            let locate = |error: Error| error.reworded("WHERE", "WHEN").traced(sql, self.text).or_hint(hint);
+            settings::with(c"TimeZone", options.time_zone(), || amend(work, locate))
+        };
         let mut sql = Spliced::default();
         for (number, condition) in self.statement.edges.iter().filter_map(|edge| edge.condition.as_ref()).enumerate() {
+            // There, PostgreSQL says best what is wrong with one.
+            let mut alone = Spliced::default();
+            parse(
+                alone
+                    .add(&format!("SELECT{from} WHERE ("), condition.offset)
+                    .add_copy(condition)
+                    .add(")", condition.offset),
+            );
             sql.add(if number == 0 { "SELECT (" } else { ", (" }, condition.offset).add_copy(condition);
             sql.add(&format!(") IS TRUE AS c{number}"), condition.offset);
         }
-        let (name, first) = (&self.statement.name, (!sql.text.is_empty()).then(|| sql.origin(0))?);
-        sql.add(&format!(" FROM {} AS {}", catalog::qualified(view), quote_ident(&name.name)), first);
-        let locate = |error: Error| {
-            let hint = "The condition is SQL over the thing's columns, and is boolean.";
-            error.reworded("argument of IS TRUE", "the condition").traced(&sql, self.text).or_hint(hint)
-        };
-        let Definition { query, reads, options, .. } = &*definition;
-        let parsed = amend(|| Parsed::one(&sql.text), locate);
-        let conditions = settings::with(c"TimeZone", options.time_zone(), || amend(|| analyse(&parsed), locate));
+        let first = (!sql.text.is_empty()).then(|| sql.origin(0))?;
+        let (conditions, parsed) = parse(sql.add(&from, first));
         let owner = role::current();
         let reach = |whole| options.run_as(owner).run(|| Reach::of(Kind::Thing, whole, *reads, owner, &mut Vec::new()));
         // The query alone has passed, so whatever is refused now is in a condition.

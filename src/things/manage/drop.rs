@@ -4,7 +4,7 @@ use super::define::resolve;
 use super::reconcile::{Occasion, reconcile};
 use crate::catalog::{Face, Links, Options, Parts, registry};
 use crate::pg::error::{Code, Error, OrRaise, amend};
-use crate::pg::lock::{self, Mode};
+use crate::pg::lock::{self, Claim, Mode};
 use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::xact::Committer;
 use crate::pg::{Oid, acl, catalog, routine};
@@ -122,7 +122,10 @@ pub fn refresh_if_due(links: Links, committer: &Committer) {
     let Some(entry) = registry().entry(links.view).filter(|entry| !entry.is_paused()).cloned() else { return };
     let thing = load(links.view).and_then(|loaded| loaded.thing.as_ref().ok().cloned());
     let Some(thing) = thing.filter(|thing| thing.obstacle.is_none()) else { return };
-    if entry.is_building() {
+    if Claim::exists(links.view) {
+        // It takes over if that session fails.
+        Error::new(Code::ERRCODE_LOCK_NOT_AVAILABLE, "another session is computing the thing").raise();
+    } else if entry.is_building() {
         with_any_snapshot(|| reconcile(links, Occasion::Altered));
         build(links.view, committer);
     } else if has_expired(&entry) && upkeep(&entry, &thing).is_ok() {

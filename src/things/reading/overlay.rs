@@ -22,7 +22,7 @@ pub struct Overlay {
 
 impl Overlay {
     pub fn new(shape: &Shape) -> Self {
-        let (types, keys) = (shape.types[..shape.shown].to_vec(), KeySet::new(*shape.key()));
+        let (types, keys) = (shape.types.clone(), KeySet::new(*shape.key()));
         Self {
             replaced: HashSet::default(),
             types,

@@ -102,7 +102,7 @@ fn find_touched(snapshot: Snapshot, knows_changes: bool) -> Vec<Preview> {
             let clock = if staleness(view).is_some() { now() } else { entry.clock };
             thing.run(|| snapshot.run(|| touched.add_work(&thing, survey(&thing, &changes, clock.into(), None))));
         }
-        let after = RowStore::spill_file(&thing.shape.types[..thing.shape.shown]);
+        let after = RowStore::spill_file(&thing.shape.types);
         previews.push(Preview { relation, thing, touched, after });
     }
     previews
@@ -124,13 +124,16 @@ impl Preview {
         if !columns.iter().map(|column| column.ty).eq(shape.types[..shape.visible].iter().copied()) {
             Error::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, "a thing was replaced during WHAT IF").raise();
         }
-        let mut pairing = Pairing::new(shape, shape.shown);
+        let mut pairing = Pairing::new(shape, shape.types.len());
         read(thing, &self.touched, snapshot, |row| pairing.add(row, false));
         self.after.for_each(|row| pairing.add(row, true));
         let (name, row_type) = (catalog::shortest_name(self.relation), RowType::new(&columns));
         let is_kept = registry().upstream(&[self.relation]).iter().all(|entry| entry.is_set || entry.stale.is_none());
         let edges = if is_kept && may_act(self.relation, true) { &thing.options.edges[..] } else { &[] };
         let show = |before: Option<&[Value]>, after: Option<&[Value]>| {
+            if before.zip(after).is_some_and(|(before, after)| shape.same_values(before, after, shape.shown)) {
+                return;
+            }
             let fired = edges.iter().filter(|edge| edge.fires(before, after));
             let acts: Vec<_> =
                 fired.map(|edge| edge.act.clone() + if edge.shadow { " (shadow)" } else { "" }).collect();
@@ -146,8 +149,7 @@ impl Preview {
         };
         pairing.finish(|[before, mut after]| {
             for old in &before {
-                let is_its =
-                    |new: &Vec<Value>| shape.visible_groups().all(|(at, equality)| equality.equal(old[*at], new[*at]));
+                let is_its = |new: &Vec<Value>| shape.same_group(old, new);
                 show(Some(old), after.iter().position(is_its).map(|at| after.swap_remove(at)).as_deref());
             }
             after.iter().for_each(|new| show(None, Some(new)));

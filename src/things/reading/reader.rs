@@ -162,7 +162,7 @@ impl Reader {
     }
 
     fn types(&self) -> &[Type] {
-        &self.thing.shape.types[..self.thing.shape.shown]
+        &self.thing.shape.types
     }
 
     /// Runs the Thing's expressions under the reader's snapshot.
@@ -373,14 +373,14 @@ impl Table for Reader {
         self.memory.alias().run(|| self.begin(probe, order));
     }
 
-    /// A stored row goes on with its hidden values and its `Meta`.
+    /// A stored row goes on with its `Meta`.
     fn next(&mut self) -> Option<&[Value]> {
         let found = match &mut self.spool {
             Some(Spool::Stored(rows)) => rows.next(&mut self.row),
             Some(Spool::Everything) => self.everything.as_ref().is_some_and(|rows| rows.next(&mut self.row)),
             Some(Spool::Sorted(sorter)) => sorter.next(&mut self.row),
             Some(Spool::Few(values, given, _)) => {
-                let row = values.chunks(self.thing.shape.shown).nth(*given);
+                let row = values.chunks(self.thing.shape.types.len()).nth(*given);
                 *given += 1;
                 self.row.clear();
                 self.row.extend_from_slice(row?);

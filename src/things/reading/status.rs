@@ -45,7 +45,7 @@ pub fn status(call: &Call) -> Value {
         counters.full_recomputes.into(),
         thing.map(|thing| thing.strategy()).into(),
         waiting_for.as_str().into(),
-        thing.filter(|_| Claim::exists(view)).map(|thing| progress(thing)).as_deref().into(),
+        thing.filter(|_| state != "active" && Claim::exists(view)).map(|thing| progress(thing)).as_deref().into(),
         definition(relation, view).as_deref().into(),
     ]);
     NOTHING
