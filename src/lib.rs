@@ -3,6 +3,7 @@
 mod actions;
 pub mod aggregate;
 mod api;
+mod cache;
 mod capture;
 mod catalog;
 mod cells;
@@ -28,6 +29,7 @@ use pg::error::{Code, Error, guard};
 pgrx::pg_module_magic!(name, version);
 pgrx::extension_sql_file!("../sql/schema.sql", bootstrap);
 pgrx::extension_sql_file!("../sql/live.sql");
+pgrx::extension_sql_file!("../sql/cache.sql");
 pgrx::extension_sql_file!("../sql/jobs.sql", finalize);
 
 #[unsafe(no_mangle)]
@@ -47,6 +49,7 @@ extern "C-unwind" fn _PG_init() {
         catalog::init();
         resident::init();
         things::define_act_setting();
+        cache::init();
         jobs::init();
         actions::init();
         secrets::init();

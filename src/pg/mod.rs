@@ -6,6 +6,7 @@
 //! [`error::guard`].
 
 pub mod acl;
+pub mod answer;
 pub mod arena;
 pub mod builtin;
 pub mod catalog;

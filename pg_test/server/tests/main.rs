@@ -16,6 +16,7 @@
 mod harness;
 
 mod bulk;
+mod cache;
 mod cells;
 mod chains;
 mod clock;
