@@ -17,9 +17,11 @@ mod packed;
 mod pg;
 mod queues;
 mod resident;
+mod rules;
 mod schedule;
 mod secrets;
 pub mod syntax;
+mod tables;
 mod template;
 mod things;
 mod worker;
@@ -30,6 +32,7 @@ pgrx::pg_module_magic!(name, version);
 pgrx::extension_sql_file!("../sql/schema.sql", bootstrap);
 pgrx::extension_sql_file!("../sql/live.sql");
 pgrx::extension_sql_file!("../sql/cache.sql");
+pgrx::extension_sql_file!("../sql/tables.sql");
 pgrx::extension_sql_file!("../sql/jobs.sql", finalize);
 
 #[unsafe(no_mangle)]
@@ -53,6 +56,7 @@ extern "C-unwind" fn _PG_init() {
         jobs::init();
         actions::init();
         secrets::init();
+        tables::init();
         worker::init();
         api::install();
     });

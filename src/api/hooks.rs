@@ -7,7 +7,7 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::trigger::Firing;
 use crate::pg::utility::Utility;
 use crate::pg::{Oid, log, process, redirect, xact};
-use crate::{feed, jobs, live, resident, things};
+use crate::{feed, jobs, live, resident, tables, things};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 static SYNTAX: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -29,7 +29,8 @@ impl Hooks for Asql {
 
     fn utility(statement: &mut Utility, run: &dyn Fn(&Utility)) {
         let was_installed = Self::is_active();
-        live::following(statement.retypes_column(), || things::around_ddl(statement, run));
+        let retypes = statement.retypes_column();
+        tables::keeping_rules(retypes, || live::following(retypes, || things::around_ddl(statement, run)));
         if !was_installed && Self::is_active() {
             if xact::is_restoring() { jobs::say_if_held() } else { jobs::resume() }
         }

@@ -7,7 +7,7 @@ use crate::pg::parse::literal_at;
 use crate::pg::prepared::Statements;
 use crate::pg::{settings, xact};
 use crate::syntax::{self, Command, Filter, Kind, Object, Report, Spliced, Statement, Steering};
-use crate::{cells, crons, jobs, live, queues, secrets, things};
+use crate::{cells, crons, jobs, live, queues, secrets, tables, things};
 
 const SHOW: Statements = Statements(include_str!("show.sql"));
 
@@ -47,6 +47,8 @@ pub fn report(text: &str) -> Translation {
         Report::ShowQueue { name, dead } => {
             generated(&queues::show_sql(queues::find(text, name).or_raise(), *dead), name.offset)
         }
+        Report::ShowRules => generated(tables::SHOW.text("rules"), 0),
+        Report::ShowMigrations => generated(tables::SHOW.text("migrations"), 0),
         Report::ShowCronActs(name) => generated(&crons::acts_sql(text, name), name.offset),
         Report::ExplainThing(name) => generated(&things::explain_sql(find(Kind::Thing, name)), name.offset),
     };
@@ -99,6 +101,7 @@ pub fn command(text: &str) -> Tag {
         Command::RetryJob(_) | Command::RetryQueue(_) => (Tag::Call, "RETRY".into()),
         Command::CancelJob(_) => (Tag::Call, "CANCEL JOB".into()),
         Command::RunCron(_) => (Tag::Call, "RUN CRON".into()),
+        Command::Table(command) => (Tag::Call, command.name().into()),
     };
     xact::refuse_if_read_only(&name);
     let mut to_build = None;
@@ -127,8 +130,9 @@ pub fn command(text: &str) -> Tag {
         Command::CancelJob(id) => queues::cancel_job(*id),
         Command::RetryQueue(name) => queues::retry_dead(text, name),
         Command::RunCron(name) => crons::run(text, name),
+        Command::Table(command) => tables::command(text, command),
     };
-    live::following(false, || things::own_ddl(carry_out));
+    tables::keeping_rules(false, || live::following(false, || things::own_ddl(carry_out)));
     // Otherwise the worker builds it, after the commit.
     to_build.zip(committer).into_iter().for_each(|(view, committer)| things::build(view, &committer));
     tag

@@ -10,6 +10,7 @@ pub mod answer;
 pub mod arena;
 pub mod builtin;
 pub mod catalog;
+pub mod constraint;
 pub mod cursor;
 pub mod equality;
 pub mod error;

@@ -114,6 +114,8 @@ pub enum Command {
     CancelJob(i64),
     RetryQueue(Name),
     RunCron(Ident),
+    /// About rules or a migration.
+    Table(super::tables::TableCommand),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -163,6 +165,8 @@ pub enum Report {
         dead: bool,
     },
     ShowCronActs(Ident),
+    ShowRules,
+    ShowMigrations,
 }
 
 /// What follows `SHOW CELLS name`.

@@ -4,7 +4,7 @@ use super::ast::{Command, Object, Report};
 use super::cursor::Cursor;
 use super::error::Parsed;
 use super::lexer::Token;
-use super::{cells, crons, live, mailers, managing, objects, queues, secrets, things};
+use super::{cells, crons, live, mailers, managing, objects, queues, secrets, tables, things};
 
 pub(super) struct Head {
     /// Two or more, and at least four bytes long with their spaces, which `blank` relies on.
@@ -66,6 +66,14 @@ const HEADS: &[Head] = &[
     command(&["pause", "cron"], |cursor| objects::set_paused(cursor, Object::Cron, true)),
     command(&["resume", "cron"], |cursor| objects::set_paused(cursor, Object::Cron, false)),
     command(&["run", "cron"], crons::run),
+    command(&["create", "rules"], |cursor| tables::create_rules(cursor, false)),
+    command(&["create", "or", "replace", "rules"], |cursor| tables::create_rules(cursor, true)),
+    command(&["drop", "rules"], tables::drop_rules),
+    report(&["show", "rules"], tables::show_rules),
+    command(&["create", "migration"], |cursor| tables::create_migration(cursor, false)),
+    command(&["create", "or", "replace", "migration"], |cursor| tables::create_migration(cursor, true)),
+    command(&["drop", "migration"], tables::drop_migration),
+    report(&["show", "migrations"], tables::show_migrations),
 ];
 
 /// For each initial, one bit for each length of a head's first word. It turns away `SELECT`,

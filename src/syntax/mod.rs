@@ -25,6 +25,7 @@ mod redact;
 mod search;
 mod secrets;
 mod spliced;
+pub mod tables;
 #[cfg(test)]
 mod tests;
 mod thing_query;

@@ -41,6 +41,7 @@ mod settings;
 mod shapes;
 mod spec;
 mod syntax;
+mod tables;
 mod unnoticed;
 mod values;
 mod writes;

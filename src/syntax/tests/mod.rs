@@ -3,6 +3,7 @@ mod cells;
 mod managing;
 mod objects;
 mod secrets;
+mod tables;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
