@@ -13,15 +13,16 @@ CREATE TABLE asql.live_state (
     pruned      bigint NOT NULL DEFAULT 0
 );
 
--- Some of the keys that one transaction changed.
+-- Some of the keys that one transaction changed. It has no epoch: a commit may straddle the start of one.
 CREATE TABLE asql.live_log (
-    epoch       bigint NOT NULL,
-    transaction bigint NOT NULL,
     relation    oid NOT NULL,
+    transaction bigint NOT NULL,
+    -- The relation's, which says how to read the keys.
+    fingerprint bigint NOT NULL,
     at          timestamptz NOT NULL,
     keys        bytea NOT NULL
 );
-CREATE INDEX live_log_order ON asql.live_log (epoch, transaction);
+CREATE INDEX live_log_order ON asql.live_log (relation, transaction);
 ALTER TABLE asql.live_log REPLICA IDENTITY FULL;
 
 -- Public, because creating a partition checks the right to run its parent's trigger functions.

@@ -7,17 +7,14 @@ use crate::jobs::board::{self, Work};
 use crate::pg::builtin::Timestamp;
 use crate::pg::cursor::{Comparison, Condition, Cursor};
 use crate::pg::equality::Equality;
-use crate::pg::inval::{Recording, Watch};
 use crate::pg::local::Local;
 use crate::pg::lock::Mode;
 use crate::pg::memory::Memory;
-use crate::pg::relation::Relation;
 use crate::pg::snapshot::Snapshot;
-use crate::pg::trigger::Row;
-use crate::pg::value::{Column, Type, Value, put_row};
+use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
 use crate::pg::xact::{self, Event};
-use crate::pg::{HashMap, Oid, catalog, keys};
+use crate::pg::{Oid, catalog, keys};
 use std::rc::Rc;
 
 /// A longer row would be compressed.
@@ -25,181 +22,143 @@ const BYTES_PER_ROW: usize = 1800;
 /// Listeners hear of one relation at most this often.
 const BETWEEN_NOTIFICATIONS: Timestamp = 10_000;
 
-/// Entries that one subtransaction has not written yet.
-struct Batch {
-    live: Rc<Live>,
-    depth: i32,
-    entries: Vec<u8>,
-}
-
-static BATCHES: Local<Vec<Batch>> = Local::new();
-static TAPS: Local<HashMap<Oid, (Rc<Tap>, Watch)>> = Local::new();
-
-/// Where the rows of one table, which may be a partition, enter the log.
-pub struct Tap {
-    pub live: Rc<Live>,
-    key: Picked,
-    /// Under row security, a reader may hear that a row is gone only if they could read it.
-    whole: Option<Picked>,
-}
-
-struct Picked {
-    numbers: Vec<i16>,
-    types: Vec<Type>,
-}
-
-impl Picked {
-    fn of<'a>(table: Oid, columns: impl Iterator<Item = &'a Column>) -> Self {
-        let number = |column: &Column| {
-            catalog::column_number(table, &column.name).expect("a partition has its parent's columns")
-        };
-        let (numbers, types) = columns.map(|column| (number(column), column.ty)).unzip();
-        Self { numbers, types }
-    }
-
-    fn image(&self, row: &impl Row) -> Vec<u8> {
-        let (mut values, mut image): (smallvec::SmallVec<[_; 4]>, _) =
-            (smallvec::smallvec![Value::NULL; self.numbers.len()], Vec::new());
-        row.read(&self.numbers, &mut values);
-        put_row(&mut image, &self.types, values);
-        image
-    }
-}
-
-impl Tap {
-    /// `None` unless it is live.
-    #[inline]
-    pub fn of(table: Oid) -> Option<Rc<Self>> {
-        let live = lives().of(table)?.clone();
-        let is_current = |(tap, watch): &&(Rc<Self>, Watch)| Rc::ptr_eq(&tap.live, &live) && watch.is_intact();
-        TAPS.with(|all| Some(all.get(&table).filter(is_current)?.0.clone())).or_else(|| Self::open(table, live))
-    }
-
-    #[cold]
-    fn open(table: Oid, live: Rc<Live>) -> Option<Rc<Self>> {
-        let (recording, root) = (Recording::start(), Relation::open(live.relation, Mode::AccessShare));
-        let columns = root.columns();
-        let key: Vec<&Column> = live
-            .key
-            .iter()
-            .map(|number| Some(&columns.iter().find(|(own, _)| own == number)?.1))
-            .collect::<Option<_>>()?;
-        let whole = root.has_row_security().then(|| Picked::of(table, columns.iter().map(|(_, column)| column)));
-        let (watch, tap) = (
-            recording.watch([table, live.relation]),
-            Rc::new(Self { key: Picked::of(table, key.into_iter()), whole, live }),
-        );
-        TAPS.with(|all| {
-            all.retain(|_, (_, watch)| watch.is_intact());
-            all.insert(table, (tap.clone(), watch))
-        });
-        Some(tap)
-    }
-
-    pub fn record(&self, old: Option<&impl Row>, new: Option<&impl Row>) {
-        let (old_key, new_key) = (old.map(|row| self.key.image(row)), new.map(|row| self.key.image(row)));
-        let old_row = self.whole.as_ref().zip(old).map_or_else(Vec::new, |(whole, row)| whole.image(row));
-        old_key.iter().for_each(|key| self.add(key, &old_row));
-        new_key.iter().filter(|&key| old_key.as_ref() != Some(key)).for_each(|key| self.add(key, &[]));
-    }
-
-    fn add(&self, key: &[u8], old_row: &[u8]) {
-        let depth = xact::depth();
-        let is_own = |batch: &Batch| {
-            batch.depth == depth && batch.live.epoch == self.live.epoch && batch.live.relation == self.live.relation
-        };
-        let full = BATCHES.with(|all| {
-            let at = all.iter().rposition(is_own).unwrap_or_else(|| {
-                all.push(Batch { live: self.live.clone(), depth, entries: Vec::new() });
-                all.len() - 1
-            });
-            [key, old_row].into_iter().for_each(|bytes| codec::put_bytes(&mut all[at].entries, bytes));
-            // Released subtransactions each leave a batch.
-            let is_full = all.iter().filter(|batch| is_own(batch)).map(|batch| batch.entries.len()).sum::<usize>()
-                > BYTES_PER_ROW;
-            if is_full { all.extract_if(.., |batch| is_own(batch)).collect() } else { Vec::new() }
-        });
-        write(full);
-    }
-}
-
-fn log_table() -> Oid {
-    catalog::find_relation("asql", "live_log").expect("the extension is installed")
-}
-
-fn write(mut batches: Vec<Batch>) {
-    if batches.is_empty() || lives().table.is_none() {
-        return;
-    }
-    batches.sort_by_key(|batch| (batch.live.relation.to_u32(), batch.live.epoch));
-    Memory::scratch().run(|| {
-        let mut writer = TableWriter::open(log_table());
-        for run in batches.chunk_by(|a, b| (a.live.relation, a.live.epoch) == (b.live.relation, b.live.epoch)) {
-            let (live, entries) =
-                (&run[0].live, run.iter().map(|batch| &batch.entries[..]).collect::<Vec<_>>().concat());
-            let (transaction, at) = (keys::own_transaction(), stamp_time());
-            writer.insert(&[
-                live.epoch.into(),
-                transaction.into(),
-                live.relation.into(),
-                at.into(),
-                Value::bytea(&entries),
-            ]);
-            announce_at_commit(live.relation);
-        }
-    });
-}
-
-/// The worker sends the notification: a writer that did would serialize every commit.
-pub(super) fn announce_at_commit(relation: Oid) {
-    news::tell_at_commit(relation);
-    board::post_at_commit(
-        Work::Delivery,
-        with_counters(relation, |counters| counters.notified_at) + BETWEEN_NOTIFICATIONS,
-    );
-}
-
-/// After the Things have been settled, which add keys.
-pub fn on_transaction_event(event: Event) {
-    match event {
-        Event::Committing | Event::Preparing => write(BATCHES.with(std::mem::take)),
-        Event::Committed | Event::Ended => BATCHES.with(Vec::clear),
-        Event::Released(depth) => {
-            BATCHES.with(|all| all.iter_mut().for_each(|batch| batch.depth = batch.depth.min(depth - 1)))
-        }
-        Event::RolledBack(depth) => BATCHES.with(|all| all.retain(|batch| batch.depth < depth)),
-    }
-}
-
 /// The images of a key, and of the row that it had before, if that was kept.
 pub struct Entry<'a> {
     pub key: &'a [u8],
     pub old_row: &'a [u8],
 }
 
-/// Those that the active snapshot sees, of the transactions from `first` on that pass the test.
-pub fn each_entry(live: &Live, first: i64, is_wanted: impl Fn(i64) -> bool, mut each: impl FnMut(Entry)) {
+/// Entries of one subtransaction that are not safely in the table yet.
+struct Batch {
+    live: Rc<Live>,
+    depth: i32,
+    /// The deeper subtransaction that has written them, and may still roll back.
+    written_at: Option<i32>,
+    entries: Vec<u8>,
+}
+
+static BATCHES: Local<Vec<Batch>> = Local::new();
+
+impl Batch {
+    fn is_of(&self, live: &Live) -> bool {
+        (self.live.relation, self.live.fingerprint) == (live.relation, live.fingerprint)
+    }
+
+    fn waits_for(&self, live: &Live) -> bool {
+        self.written_at.is_none() && self.is_of(live)
+    }
+
+    fn is_safe(&self) -> bool {
+        self.written_at.is_some_and(|depth| depth <= self.depth)
+    }
+}
+
+pub(super) fn add(live: &Rc<Live>, Entry { key, old_row }: Entry) {
+    let depth = xact::depth();
+    let waiting: usize = BATCHES.with(|all| {
+        let at = all.iter().rposition(|batch| batch.depth == depth && batch.waits_for(live)).unwrap_or_else(|| {
+            all.push(Batch { live: live.clone(), depth, written_at: None, entries: Vec::new() });
+            all.len() - 1
+        });
+        [key, old_row].into_iter().for_each(|bytes| codec::put_bytes(&mut all[at].entries, bytes));
+        all.iter().filter(|batch| batch.waits_for(live)).map(|batch| batch.entries.len()).sum()
+    });
+    if waiting > BYTES_PER_ROW {
+        write(live);
+    }
+}
+
+fn own_table(name: &str) -> Oid {
+    catalog::find_relation("asql", name).expect("the extension is installed")
+}
+
+/// The outer subtransactions' entries too: a loop around an `EXCEPTION` block adds none at their depth.
+fn write(live: &Live) {
+    let (depth, mut entries) = (xact::depth(), Vec::new());
+    BATCHES.with(|all| {
+        for batch in all.iter_mut().filter(|batch| batch.waits_for(live)) {
+            entries.extend_from_slice(&batch.entries);
+            batch.written_at = Some(depth);
+        }
+        all.retain(|batch| !batch.is_safe());
+    });
+    // The transaction may have dropped the extension.
+    if lives().table.is_some() {
+        Memory::scratch().run(|| {
+            let (transaction, at) = (keys::own_transaction(), stamp_time());
+            let row =
+                [live.relation.into(), transaction.into(), live.fingerprint.into(), at.into(), Value::bytea(&entries)];
+            TableWriter::open(own_table("live_log")).insert(&row);
+        });
+        announce_at_commit(live.relation);
+    }
+}
+
+/// When its listeners may next be told.
+pub fn next_notification(relation: Oid) -> Timestamp {
+    with_counters(relation, |counters| counters.notified_at) + BETWEEN_NOTIFICATIONS
+}
+
+/// The worker sends the notification: a writer that did would serialize every commit.
+pub(super) fn announce_at_commit(relation: Oid) {
+    news::tell_at_commit(relation);
+    board::post_at_commit(Work::Delivery, next_notification(relation));
+}
+
+/// After the Things have been settled, which add keys.
+pub fn on_transaction_event(event: Event) {
+    match event {
+        Event::Committing | Event::Preparing => {
+            let waiting =
+                |all: &mut Vec<Batch>| Some(all.iter().find(|batch| batch.written_at.is_none())?.live.clone());
+            while let Some(live) = BATCHES.with(waiting) {
+                write(&live);
+            }
+        }
+        Event::Committed | Event::Ended => BATCHES.with(Vec::clear),
+        Event::Released(depth) => BATCHES.with(|all| {
+            all.retain_mut(|batch| {
+                batch.depth = batch.depth.min(depth - 1);
+                batch.written_at = batch.written_at.map(|own| own.min(depth - 1));
+                !batch.is_safe()
+            })
+        }),
+        Event::RolledBack(depth) => BATCHES.with(|all| {
+            all.retain_mut(|batch| {
+                batch.written_at.take_if(|own| *own >= depth);
+                batch.depth < depth
+            })
+        }),
+    }
+}
+
+/// Those that the active snapshot sees, of the transactions from `first` on that pass the test. False if one of
+/// them wrote under another definition, so that its entries cannot be read.
+pub fn each_entry(live: &Live, first: i64, is_wanted: impl Fn(i64) -> bool, mut each: impl FnMut(Entry)) -> bool {
     let mut read = |mut entries: &[u8]| {
         while let Some((key, old_row)) = codec::take_bytes(&mut entries).zip(codec::take_bytes(&mut entries)) {
             each(Entry { key, old_row });
         }
     };
-    let index = catalog::find_relation("asql", "live_log_order").expect("the extension is installed");
-    let (mut cursor, mut memory) =
-        (Cursor::open(log_table(), index, Mode::AccessShare, Snapshot::active()), Memory::scratch());
-    let comparison = Comparison::equal(&Equality::of(Type::INT8));
-    cursor.seek(&[Condition { column: 0, comparison, value: live.epoch.into() }], true);
-    while cursor.advance() && cursor.row()[1].int() >= first {
-        if let [_, transaction, relation, _, entries] = cursor.row()
-            && relation.oid() == live.relation
-            && is_wanted(transaction.int())
-        {
+    let mut cursor =
+        Cursor::open(own_table("live_log"), own_table("live_log_order"), Mode::AccessShare, Snapshot::active());
+    let (mut memory, comparison) = (Memory::scratch(), Comparison::equal(&Equality::of(Type::OID)));
+    cursor.seek(&[Condition { column: 0, comparison, value: live.relation.into() }], true);
+    while cursor.advance()
+        && let [_, transaction, fingerprint, _, entries] = cursor.row()
+        && transaction.int() >= first
+    {
+        if is_wanted(transaction.int()) {
+            if fingerprint.int() != live.fingerprint {
+                return false;
+            }
             memory.turn(|| read(Type::BYTEA.image(entries)));
         }
     }
-    let is_own = |batch: &&Batch| (batch.live.relation, batch.live.epoch) == (live.relation, live.epoch);
-    let own: Vec<u8> = BATCHES.with(|all| all.iter().filter(is_own).flat_map(|batch| batch.entries.clone()).collect());
+    let own: Vec<u8> = BATCHES
+        .with(|all| all.iter().filter(|batch| batch.is_of(live)).flat_map(|batch| batch.entries.clone()).collect());
     memory.turn(|| read(&own));
+    true
 }
 
 /// False if there is nothing more to prune later.

@@ -3,9 +3,11 @@
 
 mod log;
 mod state;
+mod tap;
 
-pub use log::{Tap, each_entry, on_transaction_event, prune};
+pub use log::{Entry, each_entry, next_notification, on_transaction_event, prune};
 pub use state::{Live, lives, restart};
+pub use tap::Tap;
 
 use crate::pg::prepared::Statements;
 

@@ -14,7 +14,7 @@ use std::rc::Rc;
 pub struct Live {
     pub relation: Oid,
     pub epoch: i64,
-    /// Of its columns, its key, and whether it has row security.
+    /// Of its columns, its key, and its row security.
     pub fingerprint: i64,
     pub channel: String,
     /// Empty while it has none.

@@ -2,59 +2,51 @@
 
 use crate::feed::Live;
 use crate::pg::error::{Code, Error};
-use crate::pg::{catalog, keys, xact};
+use crate::pg::keys::{self, Seen};
+use crate::pg::{catalog, xact};
 
-fn prefix(live: &Live) -> String {
-    format!("{:x}-{:x}-", xact::database().to_u32(), live.epoch)
+const HINT: &str = "Start again from NULL, with an empty copy.";
+
+fn origin(live: &Live) -> String {
+    format!("{:x}.{:x}.{:x}", xact::database().to_u32(), keys::timeline(), live.epoch)
 }
 
-/// Of the active snapshot.
+/// Of the active snapshot. Every row carries it, so all ids but the first are given by their distance from that.
 pub fn current(live: &Live) -> String {
-    prefix(live) + &keys::snapshot_text()
+    let Seen { oldest_unseen, next, running } = Seen::by_active_snapshot();
+    let later: String = running.iter().chain([&next]).map(|id| format!(".{:x}", id - oldest_unseen)).collect();
+    format!("{}-{oldest_unseen:x}{later}", origin(live))
 }
 
-/// The transactions that a follower has seen.
-pub struct Seen {
-    /// All below this.
-    pub oldest_unseen: i64,
-    /// Those below this, but for `running`.
-    next: i64,
-    running: Vec<i64>,
+fn parse(cursor: &str) -> Option<(&str, Seen)> {
+    let (origin, snapshot) = cursor.split_once('-')?;
+    let mut numbers = snapshot.split('.').map(|number| i64::from_str_radix(number, 16).ok().filter(|&n| n >= 0));
+    let oldest_unseen = numbers.next()??;
+    let later = numbers.map(|distance| oldest_unseen.checked_add(distance?));
+    let mut running = later.collect::<Option<Vec<_>>>().filter(|ids| ids.is_sorted())?;
+    Some((origin, Seen { oldest_unseen, next: running.pop()?, running }))
 }
 
-impl Seen {
-    fn parse(snapshot: &str) -> Option<Self> {
-        let numbers = snapshot.split([':', ',']).filter(|number| !number.is_empty());
-        let numbers: Vec<i64> = numbers.map(|number| number.parse().ok()).collect::<Option<_>>()?;
-        let [oldest_unseen, next, ref running @ ..] = numbers[..] else { return None };
-        running.is_sorted().then(|| Self { oldest_unseen, next, running: running.to_vec() })
+/// `pruned` is the highest transaction whose keys are gone.
+pub fn read(cursor: &str, live: &Live, pruned: i64) -> Seen {
+    match parse(cursor) {
+        None => {
+            let message = "this is not a cursor of asql.changes; start from NULL";
+            Error::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, message).with_hint(HINT).raise()
+        }
+        Some((given, _)) if given != origin(live) => refuse_foreign(live),
+        Some((_, seen)) if seen.oldest_unseen <= pruned => {
+            refuse(live, "is older than the day of changes that is kept")
+        }
+        Some((_, seen)) => seen,
     }
+}
 
-    /// `pruned` is the highest transaction whose keys are gone.
-    pub fn of(cursor: &str, live: &Live, pruned: i64) -> Self {
-        let refuse =
-            |code, message: String| Error::new(code, message).with_hint("Start again from NULL, with an empty copy.");
-        let Some((own, seen)) =
-            cursor.rfind('-').and_then(|at| Some((&cursor[..=at], Self::parse(&cursor[at + 1..])?)))
-        else {
-            refuse(
-                Code::ERRCODE_INVALID_PARAMETER_VALUE,
-                "this is not a cursor of asql.changes; start from NULL".into(),
-            )
-            .raise()
-        };
-        let reason = if own != prefix(live) {
-            "is of another relation or database, or from before a change to its definition"
-        } else if seen.oldest_unseen <= pruned {
-            "is older than the day of changes that is kept"
-        } else {
-            return seen;
-        };
-        let message = format!("the cursor for \"{}\" {reason}; start from NULL", catalog::name(live.relation));
-        refuse(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).raise()
-    }
+pub fn refuse_foreign(live: &Live) -> ! {
+    refuse(live, "is of another relation, database or timeline, or from before a change to its definition")
+}
 
-    pub fn contains(&self, transaction: i64) -> bool {
-        transaction < self.oldest_unseen || transaction < self.next && self.running.binary_search(&transaction).is_err()
-    }
+fn refuse(live: &Live, reason: &str) -> ! {
+    let message = format!("the cursor for \"{}\" {reason}; start from NULL", catalog::name(live.relation));
+    Error::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, message).with_hint(HINT).raise()
 }

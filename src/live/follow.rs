@@ -1,19 +1,21 @@
 //! Keeping `asql.live_state`, and the triggers, in line with DDL. Creating, dropping and restoring all end here.
 
-use super::{ROWS, Spec, TRUNCATE};
+use super::{ROWS, Spec, TRUNCATE, notify};
 use crate::catalog::registry;
-use crate::feed::{self, Live, lives};
+use crate::feed::{self, Live, SQL, lives};
 use crate::pg::catalog::{self, Object};
-use crate::pg::error::{Code, Error};
-use crate::pg::inval::Recording;
-use crate::pg::lock::Mode;
+use crate::pg::error::{Code, Error, OrRaise};
+use crate::pg::inval::{self, Recording};
+use crate::pg::lock::{Mode, ValueLock};
+use crate::pg::prepared::Parameter;
 use crate::pg::relation::{Kind, Persistence, Relation};
 use crate::pg::role::RunAs;
 use crate::pg::snapshot::with_any_snapshot;
-use crate::pg::value::stable_hash;
+use crate::pg::value::{Value, stable_hash};
 use crate::pg::{HashSet, Oid, spi, xact};
 use crate::syntax::{quote_ident, quote_literal};
 use crate::things;
+use std::rc::Rc;
 
 /// Runs DDL. One that `rewrites_rows` may change them without firing a trigger.
 pub fn following(rewrites_rows: bool, ddl: impl FnOnce()) {
@@ -79,6 +81,14 @@ impl Spec {
 }
 
 fn follow(oid: Oid, rewrites_rows: bool) {
+    let is_reshaped = |live: &Rc<Live>| {
+        Relation::try_open(oid, Mode::AccessShare).is_some_and(|relation| relation.tree() != live.tables)
+    };
+    if lives().of(oid).is_some_and(is_reshaped) {
+        // Partitions can be attached to two branches at once. They take turns, so that the second lists both.
+        ValueLock::of_relation(oid).acquire();
+        inval::catch_up();
+    }
     let before = lives().of(oid).filter(|live| live.relation == oid).cloned();
     let channel = ROWS.find(oid).filter(|trigger| !trigger.inherited).and_then(|trigger| trigger.argument);
     let tables = channel.as_ref().map_or_else(Vec::new, |_| Relation::open(oid, Mode::AccessShare).tree());
@@ -90,7 +100,7 @@ fn follow(oid: Oid, rewrites_rows: bool) {
     left.for_each(|&table| TRUNCATE.remove(table));
     let Some(channel) = channel else { return before.into_iter().for_each(|before| before.remove()) };
     let relation = Relation::open(oid, Mode::AccessShare);
-    check(&relation).unwrap_or_else(|error| error.raise());
+    check(&relation).and_then(|()| notify::check_channel(&channel)).or_raise();
     for &table in &tables {
         if TRUNCATE.find(table).is_none()
             && Relation::open(table, Mode::AccessShare).kind() == Kind::Table
@@ -101,9 +111,13 @@ fn follow(oid: Oid, rewrites_rows: bool) {
         [ROWS, TRUNCATE].into_iter().for_each(|spec| spec.keep_firing(table));
     }
     let key = key_of(&relation);
-    let fingerprint = stable_hash(format!("{:?}", (relation.columns(), &key, relation.has_row_security())).as_bytes());
+    let access = SQL.one("access", &[oid.typed()]).map(Value::text);
+    let fingerprint = stable_hash(format!("{:?}", (relation.columns(), &key, access)).as_bytes());
     let only_empty_partitions_came = |before: &Live| {
-        let is_empty = |&table: &Oid| Relation::open(table, Mode::AccessShare).has_no_pages();
+        let is_empty = |&table: &Oid| {
+            let table = Relation::open(table, Mode::AccessShare);
+            table.kind() == Kind::Partitioned || table.has_no_pages()
+        };
         before.tables.iter().all(|table| tables.contains(table))
             && tables.iter().filter(|table| !before.tables.contains(table)).all(is_empty)
     };
@@ -116,7 +130,7 @@ fn follow(oid: Oid, rewrites_rows: bool) {
         live.save();
     }
     match before {
-        None => super::notify::start(oid),
+        None => notify::start(oid),
         Some(_) if !goes_on => feed::restart(oid),
         Some(_) => {}
     }

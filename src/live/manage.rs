@@ -1,6 +1,7 @@
 //! `CREATE LIVE` and `DROP LIVE`. They only make or drop the trigger; the rest follows from that.
 
 use super::follow::{check, key_of};
+use super::notify::check_channel;
 use super::{ROWS, TRUNCATE};
 use crate::pg::error::{Code, Error, OrRaise};
 use crate::pg::lock::{self, Mode};
@@ -9,8 +10,6 @@ use crate::pg::relation::Relation;
 use crate::pg::{Oid, acl, catalog};
 use crate::syntax::{Fragment, IfExists, Name};
 use crate::things;
-
-const LONGEST_CHANNEL: usize = 63;
 
 fn owned(text: &str, name: &Name, mode: Mode) -> Result<Oid, Error> {
     let relation = things::find_as("relation", text, name, Mode::AccessShare, |_| true)?;
@@ -75,15 +74,8 @@ pub fn create(text: &str, name: &Name, channel: Option<&Fragment>, if_exists: If
         );
     }
     let given = channel.map_or_else(|| relation.name(), |channel| literal_at(text, channel));
-    if given.is_empty() || given.len() > LONGEST_CHANNEL {
-        let offset = channel.map_or(name.offset, |channel| channel.offset);
-        refuse(
-            Code::ERRCODE_INVALID_PARAMETER_VALUE,
-            format!("a channel's name has 1 to {LONGEST_CHANNEL} bytes"),
-            "Write CHANNEL and a shorter name.",
-            offset,
-        );
-    }
+    let offset = channel.map_or(name.offset, |channel| channel.offset);
+    check_channel(&given).map_err(|error| error.at(text, offset)).or_raise();
     things::see_out_commits(oid);
     ROWS.install(oid, &given);
 }

@@ -6,6 +6,9 @@ mod cursor;
 mod follow;
 mod manage;
 mod notify;
+mod policies;
+mod query;
+mod reading;
 
 pub use capture::on_trigger;
 pub use changes::changes;

@@ -28,6 +28,7 @@ mod inspect;
 mod into;
 mod jobs;
 mod lifecycle;
+mod live;
 mod lookups;
 mod own_writes;
 mod partitions;

@@ -1,0 +1,37 @@
+//! Whether row security would let the caller read a row that is no longer in its table.
+
+use super::query::Query;
+use crate::feed::SQL;
+use crate::pg::prepared::Parameter;
+use crate::pg::relation::Relation;
+use crate::pg::role;
+use crate::pg::value::{Column, Type, Value, take_row};
+use crate::syntax::quote_ident;
+
+pub struct Policies<'a> {
+    /// Gives a row if they pass the row in its parameters.
+    query: Query<'a>,
+    types: &'a [Type],
+}
+
+impl<'a> Policies<'a> {
+    /// `types` are those of the relation's columns.
+    pub fn new(relation: &Relation, types: &'a [Type]) -> Self {
+        let condition = SQL.one("policies", &[relation.oid().typed(), role::current().typed()]);
+        let condition = condition.map(Value::text).expect("an aggregate gives a row");
+        let column = |(number, (_, column)): (usize, (i16, Column))| {
+            format!("${number}{} AS {}", column.ty.collate_clause(), quote_ident(&column.name))
+        };
+        let list: Vec<_> = (1..).zip(relation.columns()).map(column).collect();
+        let (list, name) = (list.join(", "), quote_ident(&relation.name()));
+        let sql = format!("SELECT FROM (SELECT {list}) {name} WHERE {condition}");
+        // A policy may name what lies in a schema that its readers cannot use.
+        Self { query: Query::new(&sql, relation.owner(), types, None), types }
+    }
+
+    pub fn pass(&self, row_image: &[u8]) -> bool {
+        let mut passes = false;
+        self.query.run(take_row(row_image, self.types), |_| passes = true);
+        passes
+    }
+}
