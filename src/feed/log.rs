@@ -7,6 +7,7 @@ use crate::jobs::board::{self, Work};
 use crate::pg::builtin::Timestamp;
 use crate::pg::cursor::{Comparison, Condition, Cursor};
 use crate::pg::equality::Equality;
+use crate::pg::keys::{self, Seen};
 use crate::pg::local::Local;
 use crate::pg::lock::Mode;
 use crate::pg::memory::Memory;
@@ -14,7 +15,7 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
 use crate::pg::xact::{self, Event};
-use crate::pg::{Oid, catalog, keys};
+use crate::pg::{Oid, catalog};
 use std::rc::Rc;
 
 /// A longer row would be compressed.
@@ -132,9 +133,9 @@ pub fn on_transaction_event(event: Event) {
     }
 }
 
-/// Those that the active snapshot sees, of the transactions from `first` on that pass the test. False if one of
-/// them wrote under another definition, so that its entries cannot be read.
-pub fn each_entry(live: &Live, first: i64, is_wanted: impl Fn(i64) -> bool, mut each: impl FnMut(Entry)) -> bool {
+/// Those that the active snapshot sees, of the transactions that are not `seen`. False if one of them wrote under
+/// another definition, so that its entries cannot be read.
+pub fn each_entry(live: &Live, seen: &Seen, mut each: impl FnMut(Entry)) -> bool {
     let mut read = |mut entries: &[u8]| {
         while let Some((key, old_row)) = codec::take_bytes(&mut entries).zip(codec::take_bytes(&mut entries)) {
             each(Entry { key, old_row });
@@ -142,13 +143,16 @@ pub fn each_entry(live: &Live, first: i64, is_wanted: impl Fn(i64) -> bool, mut 
     };
     let mut cursor =
         Cursor::open(own_table("live_log"), own_table("live_log_order"), Mode::AccessShare, Snapshot::active());
-    let (mut memory, comparison) = (Memory::scratch(), Comparison::equal(&Equality::of(Type::OID)));
-    cursor.seek(&[Condition { column: 0, comparison, value: live.relation.into() }], true);
-    while cursor.advance()
-        && let [_, transaction, fingerprint, _, entries] = cursor.row()
-        && transaction.int() >= first
-    {
-        if is_wanted(transaction.int()) {
+    let equal = |column, ty, value| Condition { column, comparison: Comparison::equal(&Equality::of(ty)), value };
+    let (mut memory, relation) = (Memory::scratch(), equal(0, Type::OID, live.relation.into()));
+    // One search for each running transaction, since all that was logged after the oldest may be a great deal.
+    let late = seen.running.iter().map(|&id| (vec![relation, equal(1, Type::INT8, id.into())], id));
+    for (conditions, first) in late.chain([(vec![relation], seen.next)]) {
+        cursor.seek(&conditions, true);
+        while cursor.advance()
+            && let [_, transaction, fingerprint, _, entries] = cursor.row()
+            && transaction.int() >= first
+        {
             if fingerprint.int() != live.fingerprint {
                 return false;
             }

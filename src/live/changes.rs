@@ -52,8 +52,7 @@ fn state(relation: &Relation) -> (Live, i64) {
 
 fn changed_since(since: &str, live: &Live, pruned: i64) -> Changed {
     let (seen, mut changed) = (cursor::read(since, live, pruned), Changed::new());
-    let is_unseen = |transaction| !seen.contains(transaction);
-    if !feed::each_entry(live, seen.oldest_unseen, is_unseen, |entry| changed.push(entry)) {
+    if !feed::each_entry(live, &seen, |entry| changed.push(entry)) {
         cursor::refuse_foreign(live);
     }
     changed

@@ -138,8 +138,4 @@ impl Seen {
         running.sort_unstable();
         Self { oldest_unseen, next, running }
     }
-
-    pub fn contains(&self, transaction: i64) -> bool {
-        transaction < self.oldest_unseen || transaction < self.next && self.running.binary_search(&transaction).is_err()
-    }
 }

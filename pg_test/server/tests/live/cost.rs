@@ -1,6 +1,6 @@
 //! The work follows the size of the change.
 
-use super::{Follower, TABLE, private_database};
+use super::{Follower, TABLE};
 use crate::harness::Db;
 
 /// How many rows of `table` and of the log it takes to answer the follower.
@@ -20,9 +20,10 @@ fn rows_read(follower: &mut Follower, table: &str) -> i64 {
 }
 
 #[test]
-fn one_change_reads_one_row_of_a_large_table_with_a_long_log() {
-    // An open transaction of another test would have the follower pass over the log behind it.
-    let db = private_database(&[]);
+fn one_change_reads_one_row_of_a_large_table_with_a_long_log_behind_an_open_transaction() {
+    let db = Db::with(TABLE);
+    let slow = db.connect();
+    slow.run("BEGIN; DELETE FROM t WHERE id = 1");
     db.run("INSERT INTO t SELECT generate_series(4, 10000)");
     let mut follower = Follower::new(&db, "t");
     db.run("UPDATE t SET v = 'x' WHERE id = 5");
