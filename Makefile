@@ -1,13 +1,14 @@
 # Each target first sets up whatever it needs. Only `install` writes to an existing PostgreSQL.
 #
+#   PG=15|16|17|18   the major version to build for; later ones than 15 come from conda-forge if there is micromamba
 #   PG_CONFIG=path   the PostgreSQL to build for
-#   FILTER=text      run only the tests whose names contain it
+#   FILTER=text      run only the tests whose names contain it; for test-wide, start with it
 #   PROFILE=release  an optimized build, for demo, psql and test-server
 #   ARGS='...'       passed to the benchmark (try --help), to psql, or to the test binaries
 
-export PG_CONFIG PROFILE
+export PG PG_CONFIG PROFILE
 
-.PHONY: help demo psql test lint test-unit test-pg test-server test-tools test-demo bench install clean
+.PHONY: help demo psql test test-all lint test-unit test-pg test-server test-tools test-demo test-wide bench install clean
 # The parts of `test` install different builds into one directory.
 .NOTPARALLEL:
 
@@ -20,7 +21,12 @@ demo: ## a narrated example on a throwaway cluster, then psql
 psql: ## psql on an empty throwaway cluster that has the extension
 	@scripts/scratch scripts/psql $(ARGS)
 
-test: lint test-pg test-server test-tools test-demo ## everything that CI runs
+test: lint test-pg test-server test-tools test-demo ## lints and tests, on one version
+
+test-all: ## everything that CI runs: test on the oldest and the newest version, and test-wide
+	@$(MAKE) --no-print-directory test PG=15 PG_CONFIG=
+	@$(MAKE) --no-print-directory test PG=18 PG_CONFIG=
+	@$(MAKE) --no-print-directory test-wide PG=15 PG_CONFIG=
 
 lint: ## rustfmt, clippy and shellcheck
 	@scripts/lint
@@ -40,11 +46,14 @@ test-tools: ## the tests of the throwaway cluster and of the benchmark
 test-demo: ## the demo, without a terminal
 	@scripts/scratch examples/demo/run </dev/null
 
+test-wide: ## the tests that need other servers, languages or a browser
+	@scripts/test wide '$(FILTER)' $(ARGS)
+
 bench: ## a release build beside hand-written triggers
 	@scripts/bench $(ARGS)
 
 install: ## install a release build into the PostgreSQL of PG_CONFIG
 	@scripts/install
 
-clean: ## remove the builds and the private copy of PostgreSQL
+clean: ## remove the builds and the private copies of PostgreSQL
 	@scripts/clean

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # System packages: installed on Debian, named elsewhere.
 
+conda_advice="With micromamba on PATH, tests and packages take PostgreSQL 16 and later from conda-forge."
+
 is_debian() {
     [[ -f /etc/debian_version ]] && have apt-get
 }
@@ -26,7 +28,8 @@ apt_install() {
         if [[ $package == postgresql-* ]] && ! apt-cache show "$package" 2>/dev/null | grep '^Version' >/dev/null; then
             die "apt has no $package. Add the PostgreSQL project's repository, and try again:" \
                 "sudo apt-get install postgresql-common" \
-                "sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh"
+                "sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh" \
+                "$conda_advice"
         fi
     done
     as_root env DEBIAN_FRONTEND=noninteractive "${install[@]}"

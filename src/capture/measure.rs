@@ -24,7 +24,7 @@ pub enum State {
     Integer(IntSum),
     Numeric(Box<NumericSum>),
     Float(Box<FloatSum>),
-    Interval(Box<[IntSum; 3]>),
+    Interval(Box<[IntSum; builtin::INTERVAL_PARTS]>),
     Extreme(Box<Extreme>),
 }
 
@@ -39,7 +39,8 @@ pub struct Measure {
 impl Measure {
     /// For one of PostgreSQL's own aggregates. `input` has the collation that it compares by.
     pub fn of(name: &str, input: Type, result: Type) -> Option<Self> {
-        let order = || Some(Equality::of(input)).filter(Equality::is_sortable);
+        // The image of an anonymous row means nothing to another backend.
+        let order = || Some(Equality::of(input)).filter(|order| order.is_sortable() && input.is_storable());
         let function = match name {
             "count" => Function::Count,
             "sum" => Function::Sum,
@@ -126,7 +127,8 @@ impl Measure {
             State::Numeric(_) => State::Numeric(NumericSum::decode(input)?.into()),
             State::Float(_) => State::Float(FloatSum::decode(input)?.into()),
             State::Interval(_) => {
-                State::Interval([IntSum::decode(input)?, IntSum::decode(input)?, IntSum::decode(input)?].into())
+                let sums: Option<Box<[_]>> = (0..builtin::INTERVAL_PARTS).map(|_| IntSum::decode(input)).collect();
+                State::Interval(sums?.try_into().ok()?)
             }
             State::Extreme(_) => State::Extreme(Extreme::decode(input)?.into()),
         })
@@ -213,7 +215,7 @@ impl State {
             Self::Count(_) | Self::Integer(_) => 0,
             Self::Numeric(sum) => size_of::<NumericSum>() + sum.heap_bytes(),
             Self::Float(sum) => size_of::<FloatSum>() + sum.heap_bytes(),
-            Self::Interval(_) => size_of::<[IntSum; 3]>(),
+            Self::Interval(_) => size_of::<[IntSum; builtin::INTERVAL_PARTS]>(),
             Self::Extreme(extreme) => size_of::<Extreme>() + extreme.heap_bytes(),
         }
     }

@@ -1,12 +1,14 @@
 //! Privileges.
 
 use super::error::{Code, Error};
-use super::role;
-use pgrx::pg_sys::{self, AclResult::ACLCHECK_OK, Oid};
+use super::{role, versions};
+use pgrx::pg_sys::{self, AclMode, AclResult::ACLCHECK_OK, Oid};
+
+const SELECT: AclMode = pg_sys::ACL_SELECT as _;
 
 fn has(role: Oid, relation: Oid, privilege: u32) -> bool {
     // SAFETY: takes plain integers.
-    unsafe { pg_sys::pg_class_aclcheck(relation, role, privilege) == ACLCHECK_OK }
+    unsafe { pg_sys::pg_class_aclcheck(relation, role, privilege as AclMode) == ACLCHECK_OK }
 }
 
 pub fn may_select(role: Oid, relation: Oid) -> bool {
@@ -17,11 +19,9 @@ pub fn may_select(role: Oid, relation: Oid) -> bool {
 pub fn may_select_columns(role: Oid, relation: Oid, columns: &[i16]) -> bool {
     // SAFETY: all take plain integers.
     let by_column = || unsafe {
-        let allowed =
-            |&column: &i16| pg_sys::pg_attribute_aclcheck(relation, column, role, pg_sys::ACL_SELECT) == ACLCHECK_OK;
+        let allowed = |&column: &i16| pg_sys::pg_attribute_aclcheck(relation, column, role, SELECT) == ACLCHECK_OK;
         let any = pg_sys::AclMaskHow::ACLMASK_ANY;
-        columns.iter().all(allowed)
-            && pg_sys::pg_attribute_aclcheck_all(relation, role, pg_sys::ACL_SELECT, any) == ACLCHECK_OK
+        columns.iter().all(allowed) && pg_sys::pg_attribute_aclcheck_all(relation, role, SELECT, any) == ACLCHECK_OK
     };
     may_select(role, relation) || by_column()
 }
@@ -31,8 +31,7 @@ pub fn may_add_trigger(role: Oid, relation: Oid) -> bool {
 }
 
 pub fn may_execute(role: Oid, function: Oid) -> bool {
-    // SAFETY: takes plain integers.
-    unsafe { pg_sys::pg_proc_aclcheck(function, role, pg_sys::ACL_EXECUTE) == ACLCHECK_OK }
+    versions::check_function_privilege(role, function, pg_sys::ACL_EXECUTE as _) == ACLCHECK_OK
 }
 
 pub fn row_security_applies(role: Oid, relation: Oid) -> bool {
@@ -41,8 +40,7 @@ pub fn row_security_applies(role: Oid, relation: Oid) -> bool {
 }
 
 pub fn owns(relation: Oid) -> bool {
-    // SAFETY: takes plain integers.
-    unsafe { pg_sys::pg_class_ownercheck(relation, role::current()) }
+    versions::owns_relation(role::current(), relation)
 }
 
 pub fn is_monitor() -> bool {
@@ -75,11 +73,9 @@ pub fn has_rights_of(user: Oid, role: Option<Oid>) -> bool {
 
 /// Whether `SET ROLE` would work.
 pub fn may_become(user: Oid, role: Oid) -> bool {
-    // SAFETY: takes plain integers.
-    unsafe { pg_sys::is_member_of_role(user, role) }
+    versions::may_set_role(user, role)
 }
 
 pub fn owns_database() -> bool {
-    // SAFETY: takes plain integers.
-    unsafe { pg_sys::pg_database_ownercheck(super::xact::database(), role::current()) }
+    versions::owns_database(role::current(), super::xact::database())
 }

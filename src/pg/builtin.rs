@@ -40,17 +40,30 @@ pub fn to_float(ty: &Type, value: Value) -> f64 {
     if ty.length == 4 { f32::from_bits(value.bits as u32).into() } else { f64::from_bits(value.bits as u64) }
 }
 
-/// Microseconds, days and months.
-pub fn interval_parts(value: Value) -> [i64; 3] {
+/// Microseconds, days and months, and whether it is `infinity` or `-infinity`. Each part can be summed on its own.
+pub const INTERVAL_PARTS: usize = 5;
+
+/// Since PostgreSQL 17 these stand for `infinity` and `-infinity`.
+const INFINITE_INTERVALS: [(i64, i32, i32); 2] = [(i64::MAX, i32::MAX, i32::MAX), (i64::MIN, i32::MIN, i32::MIN)];
+
+pub fn interval_parts(value: Value) -> [i64; INTERVAL_PARTS] {
     // SAFETY: the value is an interval.
-    let interval = unsafe { value.datum().cast_mut_ptr::<pg_sys::Interval>().read_unaligned() };
-    [interval.time, interval.day.into(), interval.month.into()]
+    let pg_sys::Interval { time, day, month } =
+        unsafe { value.datum().cast_mut_ptr::<pg_sys::Interval>().read_unaligned() };
+    match INFINITE_INTERVALS.map(|infinite| super::versions::MAJOR >= 17 && infinite == (time, day, month)) {
+        [false, false] => [time, day.into(), month.into(), 0, 0],
+        [positive, negative] => [0, 0, 0, positive.into(), negative.into()],
+    }
 }
 
-/// `None` when a part is out of range.
-pub fn interval([time, day, month]: [i128; 3]) -> Option<Value> {
-    let interval =
-        pg_sys::Interval { time: time.try_into().ok()?, day: day.try_into().ok()?, month: month.try_into().ok()? };
+/// `None` when a part is out of range, or both infinities meet.
+pub fn interval([time, day, month, positive, negative]: [i128; INTERVAL_PARTS]) -> Option<Value> {
+    let (time, day, month) = match (positive > 0, negative > 0) {
+        (false, false) => (time.try_into().ok()?, day.try_into().ok()?, month.try_into().ok()?),
+        (true, true) => return None,
+        (_, is_negative) => INFINITE_INTERVALS[usize::from(is_negative)],
+    };
+    let interval = pg_sys::Interval { time, day, month };
     // SAFETY: the allocation has the size of an interval.
     unsafe {
         let pointer = pg_sys::palloc(size_of::<pg_sys::Interval>()).cast::<pg_sys::Interval>();

@@ -101,7 +101,7 @@ pub fn scan(table: Oid, index: Option<(Oid, &[Oid])>, mut each: impl FnMut(Scann
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
             pg_sys::heap_deform_tuple(tuple, desc, datums.as_mut_ptr(), nulls.as_mut_ptr());
             let values: Vec<_> = datums.iter().zip(&nulls).map(|(&datum, &null)| Value::new(datum, null)).collect();
-            let mut writer = Writer { transaction: pg_sys::HeapTupleHeaderGetXmin(tuple.t_data), command: 0 };
+            let mut writer = Writer { transaction: pg_sys::htup::HeapTupleHeaderGetXmin(tuple.t_data), command: 0 };
             if writer.is_this_transaction() {
                 writer.command = pg_sys::HeapTupleHeaderGetCmin(tuple.t_data);
             }

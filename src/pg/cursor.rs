@@ -148,7 +148,7 @@ impl Cursor {
                 _ => {
                     self.end();
                     self.in_own_memory(|| {
-                        pg_sys::index_beginscan(self.table.0, index, self.snapshot.0, conditions.len() as i32, 0)
+                        super::versions::begin_index_scan(self.table.0, index, self.snapshot.0, conditions.len() as i32)
                     })
                 }
             };

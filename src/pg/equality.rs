@@ -1,6 +1,5 @@
 //! How values of a type are grouped, hashed and ordered.
 
-use super::ports;
 use super::value::{Type, Value, stable_hash};
 use pgrx::pg_sys::{self, FmgrInfo, Oid};
 use std::cmp::Ordering;
@@ -98,11 +97,8 @@ impl Equality {
 
     /// A backend reads a collation's catalog row the first time that it compares by it.
     pub fn load_collation(&self) {
-        // SAFETY: both take the OID of a collation.
-        unsafe {
-            if self.ty.collation != Oid::INVALID && !ports::lc_collate_is_c(self.ty.collation) {
-                ports::pg_newlocale_from_collation(self.ty.collation);
-            }
+        if self.ty.collation != Oid::INVALID {
+            super::versions::load_collation(self.ty.collation);
         }
     }
 

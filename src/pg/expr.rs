@@ -1,10 +1,10 @@
 //! Analysed expressions.
 
 use super::error::guard;
-use super::list;
 use super::ports::{copy_node, make_node};
 use super::query::Query;
 use super::value::{Type, Value};
+use super::{list, versions};
 use pgrx::pg_sys::{self, Node, NodeTag, Oid, SQLValueFunctionOp as Special};
 use std::ffi::c_void;
 
@@ -63,7 +63,7 @@ pub enum Kind {
     Keyword(Keyword),
     /// A window function or `GROUPING()`.
     AcrossRows,
-    /// A cast through text, or XML: immutable in name, but shaped by settings.
+    /// A cast through text, XML or SQL/JSON: immutable in name, but shaped by settings.
     Formatting,
     DomainCheck,
     Query(Query),
@@ -143,6 +143,7 @@ impl Expr {
                 }),
                 NodeTag::T_WindowFunc | NodeTag::T_GroupingFunc => Kind::AcrossRows,
                 NodeTag::T_CoerceViaIO | NodeTag::T_XmlExpr | NodeTag::T_TableFunc => Kind::Formatting,
+                tag if versions::formats_json(tag) => Kind::Formatting,
                 NodeTag::T_CoerceToDomain => Kind::DomainCheck,
                 NodeTag::T_Query => Kind::Query(Query(self.0.cast())),
                 _ => Kind::Other,
@@ -198,8 +199,13 @@ impl Expr {
     }
 
     pub fn ty(self) -> Type {
-        // SAFETY: the node is an expression.
-        unsafe { Type::new(pg_sys::exprType(self.0), pg_sys::exprTypmod(self.0), pg_sys::exprCollation(self.0)) }
+        // SAFETY: the node is an expression, or `XMLTABLE` or `JSON_TABLE`, which give rows.
+        unsafe {
+            if (*self.0).type_ == NodeTag::T_TableFunc {
+                return Type::new(pg_sys::RECORDOID, -1, Oid::INVALID);
+            }
+            Type::new(pg_sys::exprType(self.0), pg_sys::exprTypmod(self.0), pg_sys::exprCollation(self.0))
+        }
     }
 
     /// The byte offset in the text that was parsed. Nodes of a view have none.
@@ -296,18 +302,13 @@ impl Expr {
     pub fn map(self, mut replace: impl FnMut(Expr) -> Option<Expr>) -> Self {
         type Replace<'a> = &'a mut dyn FnMut(Expr) -> Option<Expr>;
         unsafe extern "C-unwind" fn mutator(node: *mut Node, context: *mut c_void) -> *mut Node {
-            // SAFETY: the context is the closure below; PostgreSQL declares mutators without arguments.
+            // SAFETY: the context is the closure below.
             guard(|| unsafe {
                 let Some(expr) = Expr::optional(node) else { return node };
                 if let Some(replacement) = (*context.cast::<Replace>())(expr) {
                     return replacement.0;
                 }
-                type Mutator = unsafe extern "C-unwind" fn(*mut Node, *mut c_void) -> *mut Node;
-                let again = Some(std::mem::transmute::<Mutator, unsafe extern "C-unwind" fn() -> *mut Node>(mutator));
-                match (*node).type_ {
-                    NodeTag::T_Query => pg_sys::query_tree_mutator(node.cast(), again, context, 0).cast(),
-                    _ => pg_sys::expression_tree_mutator(node, again, context),
-                }
+                versions::mutate_below(node, mutator, context)
             })
         }
         let mut replace: Replace = &mut replace;

@@ -34,8 +34,8 @@ impl Relation {
             locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
             ..Default::default()
         };
-        // SAFETY: only reads the tag, whose default type is that of a relation.
-        let is_attaching = unsafe { pg_sys::LockHeldByMe(&tag, pg_sys::ShareUpdateExclusiveLock as i32) };
+        // The tag's default type is that of a relation.
+        let is_attaching = super::versions::holds_lock(&tag, pg_sys::ShareUpdateExclusiveLock as i32);
         is_attaching
             || [Mode::ShareRowExclusive, Mode::AccessExclusive].into_iter().any(|mode| lock::is_held(relation, mode))
     }

@@ -1,7 +1,7 @@
 //! Heavyweight locks, held until the transaction ends unless released.
 
 use super::error::{Code, check_for_interrupts, subtransaction};
-use super::{process, role, xact};
+use super::{process, role, versions, xact};
 use pgrx::pg_sys::{self, LOCKTAG, Oid};
 use std::time::{Duration, Instant};
 
@@ -104,11 +104,10 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        // SAFETY: only reads the tag. An abort lets go of the lock, but that of a subtransaction does not.
-        unsafe {
-            if pg_sys::LockHeldByMe(&self.0, Mode::Exclusive as i32) {
-                pg_sys::LockRelease(&self.0, Mode::Exclusive as i32, true);
-            }
+        // An abort lets go of the lock, but that of a subtransaction does not.
+        if versions::holds_lock(&self.0, Mode::Exclusive as i32) {
+            // SAFETY: only reads the tag.
+            unsafe { pg_sys::LockRelease(&self.0, Mode::Exclusive as i32, true) };
         }
     }
 }
@@ -126,8 +125,7 @@ fn tag(kind: pg_sys::LockTagType::Type, method: u32, object: Oid, value: u32, sp
 
 pub fn is_held(relation: Oid, mode: Mode) -> bool {
     let tag = tag(pg_sys::LockTagType::LOCKTAG_RELATION, pg_sys::DEFAULT_LOCKMETHOD, relation, 0, 0);
-    // SAFETY: only reads the tag.
-    unsafe { pg_sys::LockHeldByMe(&tag, mode as i32) }
+    versions::holds_lock(&tag, mode as i32)
 }
 
 /// A lock on a hashed value within an object. The derived order is the order to take them in.

@@ -18,6 +18,7 @@ pub mod eval;
 pub mod expr;
 pub mod fdw;
 pub mod function;
+mod generated;
 pub mod hooks;
 pub mod inval;
 pub mod keys;
@@ -49,6 +50,7 @@ mod text;
 pub mod trigger;
 pub mod utility;
 pub mod value;
+mod versions;
 pub mod writer;
 pub mod xact;
 

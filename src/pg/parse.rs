@@ -74,9 +74,9 @@ impl Parsed {
 
     pub fn analyse(&self) -> Query {
         // SAFETY: analysis may scribble on the tree, so it gets a copy.
-        Query(unsafe {
+        super::versions::spell_out_groups(Query(unsafe {
             pg_sys::parse_analyze_fixedparams(super::ports::copy_node(self.statement), self.text, null(), 0, null_mut())
-        })
+        }))
     }
 }
 

@@ -11,7 +11,7 @@ use super::role::RunAs;
 use super::rows::RowStore;
 use super::snapshot::Snapshot;
 use super::value::{Type, Value};
-use super::{list, select, slot};
+use super::{list, select, slot, versions};
 use pgrx::pg_sys::{self, Oid};
 use std::cell::RefCell;
 use std::ffi::CStr;
@@ -45,6 +45,7 @@ impl Plan {
             let statement = memory.run(|| super::ports::copy_node(planned));
             // Compiling again at each run would cost more than it saves.
             (*statement).jitFlags = 0;
+            versions::forget_waived_privileges(&mut *statement);
             let tables = list::pointers::<pg_sys::RangeTblEntry>((*statement).rtable)
                 .filter(|&entry| (*entry).rtekind == pg_sys::RTEKind::RTE_RELATION && (*entry).inFromCl);
             let relations = tables.map(|entry| (*entry).relid).collect();

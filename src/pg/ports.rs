@@ -15,11 +15,11 @@ macro_rules! server_functions {
         }
     )*};
 }
+pub(super) use server_functions;
 
+// Nothing checks these signatures: compare them with the headers of each new major version.
 server_functions! {
     fn find_inheritance_children_extended(parent: Oid, omit_detached: bool, lock: c_int, any_detached: *mut bool, detached_by: *mut u32) -> *mut List;
-    fn lc_collate_is_c(collation: Oid) -> bool;
-    fn pg_newlocale_from_collation(collation: Oid) -> *mut std::ffi::c_void;
     fn ResetSequenceCaches();
     fn EnsurePortalSnapshotExists();
     fn IsLogicalWorker() -> bool;
@@ -81,7 +81,7 @@ pub unsafe fn copy_node<T>(node: *const T) -> *mut T {
 /// The attributes of a tuple descriptor, dropped ones included.
 pub unsafe fn attributes<'a>(desc: pg_sys::TupleDesc) -> &'a [pg_sys::FormData_pg_attribute] {
     // SAFETY: the caller passes a live descriptor, which holds `natts` attributes.
-    unsafe { (*desc).attrs.as_slice((*desc).natts as usize) }
+    unsafe { std::slice::from_raw_parts(super::versions::first_attribute(desc), (*desc).natts as usize) }
 }
 
 /// Calls a C function pointer, turning its error into a panic as pgrx does for named functions.

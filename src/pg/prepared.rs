@@ -100,11 +100,13 @@ impl Statements {
                 pg_sys::SPI_keepplan(plan);
                 CACHE.with(|cache| *cache.plans.entry(key).or_insert(plan))
             });
+            // It is kept while the rows are copied, since fetching a toasted value needs one.
+            let snapshot = Pinned::latest();
             pg_sys::SPI_execute_snapshot(
                 plan,
                 datums.as_mut_ptr(),
                 nulls.as_ptr().cast(),
-                Pinned::latest().get().0,
+                snapshot.get().0,
                 null_mut(),
                 false,
                 true,

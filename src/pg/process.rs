@@ -3,6 +3,7 @@
 use super::error::{Error, catch, check_for_interrupts};
 use super::lock::Mode;
 use super::snapshot::Snapshot;
+use super::versions;
 use pgrx::bgworkers::{BackgroundWorkerBuilder, BgWorkerStartTime};
 use pgrx::pg_sys::{self, Oid};
 use std::ffi::CStr;
@@ -26,8 +27,7 @@ pub fn backend_count() -> usize {
 }
 
 pub fn own_number() -> usize {
-    // SAFETY: a backend has its entry.
-    unsafe { (*pg_sys::MyProc).pgprocno as usize }
+    versions::own_process_number() as usize
 }
 
 /// 0 unless the transaction has written.
@@ -120,9 +120,11 @@ fn builder(name: &str, function: &str) -> BackgroundWorkerBuilder {
         .set_start_time(BgWorkerStartTime::RecoveryFinished)
 }
 
-/// Must be called at preload.
+/// Must be called at preload. It does not run for `pg_upgrade`, which copies files that must hold still.
 pub fn register_lasting_worker(name: &str, function: &str) {
-    builder(name, function).set_restart_time(Some(Duration::from_secs(2))).load();
+    if !super::xact::is_binary_upgrade() {
+        builder(name, function).set_restart_time(Some(Duration::from_secs(2))).load();
+    }
 }
 
 /// Lives in the memory context that is current when it is started.
@@ -166,8 +168,8 @@ pub fn connect(database: Option<Oid>) {
     }
     // SAFETY: the usual start of a background worker.
     unsafe {
-        pg_sys::pqsignal(pg_sys::SIGTERM as i32, Some(die));
-        pg_sys::pqsignal(pg_sys::SIGHUP as i32, Some(SignalHandlerForConfigReload));
+        versions::handle_signal(pg_sys::SIGTERM, die);
+        versions::handle_signal(pg_sys::SIGHUP, SignalHandlerForConfigReload);
         pg_sys::BackgroundWorkerUnblockSignals();
         pg_sys::BackgroundWorkerInitializeConnectionByOid(database.unwrap_or(Oid::INVALID), Oid::INVALID, 0);
     }
@@ -175,6 +177,9 @@ pub fn connect(database: Option<Oid>) {
     set_default(c"default_transaction_isolation", c"read committed");
     set_default(c"default_transaction_read_only", c"off");
     set_default(c"search_path", c"pg_catalog");
+    if versions::MAJOR >= 17 {
+        set_default(c"transaction_timeout", c"0");
+    }
 }
 
 /// Unless the server's or the database's configuration says otherwise.

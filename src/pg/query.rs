@@ -4,7 +4,7 @@ use super::expr::{self, Expr, Kind};
 use super::ports::{self, copy_node};
 use super::text::{from_server, from_server_or_null};
 use super::value::Column;
-use super::{list, relation};
+use super::{generated, list, relation, versions};
 use pgrx::pg_sys::{self, JoinType, NodeTag, Oid, RTEKind};
 use std::ffi::CStr;
 
@@ -172,24 +172,37 @@ impl Query {
         unsafe { list::pointers::<pg_sys::RangeTblEntry>(self.data().rtable).map(|entry| &mut *entry) }
     }
 
+    /// `None` unless the entry names a relation, or stands for a view.
+    fn table(self, entry: &mut pg_sys::RangeTblEntry) -> Option<TableRef> {
+        // SAFETY: the entry is one of this query's.
+        let privileges = unsafe { versions::privileges(self, entry) }.map(|privileges| *privileges);
+        let privileges = privileges.or((entry.rtekind == RTEKind::RTE_RELATION).then(Default::default))?;
+        // SAFETY: the set belongs to the query.
+        let next =
+            |&bit: &i32| Some(unsafe { pg_sys::bms_next_member(privileges.selectedCols, bit) }).filter(|&bit| bit >= 0);
+        let bits = std::iter::successors(next(&-1), next);
+        Some(TableRef {
+            oid: entry.relid,
+            kind: relation::Kind::from_code(entry.relkind as _),
+            with_partitions: entry.inh,
+            sampled: !entry.tablesample.is_null(),
+            columns: bits.map(|bit| (bit + pg_sys::FirstLowInvalidHeapAttributeNumber) as i16).collect(),
+            reader: Some(privileges.checkAsUser).filter(|&role| role != Oid::INVALID),
+            is_read: privileges.requiredPerms != 0,
+        })
+    }
+
+    /// The tables and views of this level.
+    pub(super) fn relations(self) -> impl Iterator<Item = TableRef> {
+        self.entries().filter_map(move |entry| self.table(entry))
+    }
+
+    /// The range table. After it may come views that this level has expanded, to which no column refers.
     pub fn ranges(self) -> Vec<Range> {
         // SAFETY: each arm reads the fields that go with its kind.
         let range = |entry: &mut pg_sys::RangeTblEntry| unsafe {
             match entry.rtekind {
-                RTEKind::RTE_RELATION => {
-                    let next =
-                        |&bit: &i32| Some(pg_sys::bms_next_member(entry.selectedCols, bit)).filter(|&bit| bit >= 0);
-                    let bits = std::iter::successors(next(&-1), next);
-                    Range::Table(TableRef {
-                        oid: entry.relid,
-                        kind: relation::Kind::from_code(entry.relkind as _),
-                        with_partitions: entry.inh,
-                        sampled: !entry.tablesample.is_null(),
-                        columns: bits.map(|bit| (bit + pg_sys::FirstLowInvalidHeapAttributeNumber) as i16).collect(),
-                        reader: Some(entry.checkAsUser).filter(|&role| role != Oid::INVALID),
-                        is_read: entry.requiredPerms != 0,
-                    })
-                }
+                RTEKind::RTE_RELATION => self.table(entry).map_or(Range::Other, Range::Table),
                 RTEKind::RTE_SUBQUERY => Range::Subquery(Self(entry.subquery)),
                 RTEKind::RTE_CTE => {
                     Range::With { name: from_server(entry.ctename), levels_up: entry.ctelevelsup as usize }
@@ -200,7 +213,8 @@ impl Query {
                 _ => Range::Other,
             }
         };
-        self.entries().map(range).collect()
+        let views = self.entries().filter(|entry| entry.rtekind == RTEKind::RTE_SUBQUERY);
+        self.entries().map(range).chain(views.filter_map(|entry| self.table(entry)).map(Range::Table)).collect()
     }
 
     /// The query of a WITH item at this level.
@@ -276,14 +290,26 @@ impl Query {
         // SAFETY: rewriting a SELECT gives exactly one query.
         unsafe {
             pg_sys::AcquireRewriteLocks(copy.0, true, false);
-            Self(list::nth(pg_sys::QueryRewrite(copy.0), 0))
+            versions::spell_out_groups(Self(list::nth(pg_sys::QueryRewrite(copy.0), 0)))
         }
+    }
+
+    /// Makes an expanded query read only columns that rows hold. It must not be run if row security applies to it.
+    pub fn computing_virtual_columns(self) -> Self {
+        for level in self.levels() {
+            for table in level.entries().filter(|entry| entry.rtekind == RTEKind::RTE_RELATION) {
+                // SAFETY: the entry is one of its level's, and expanding has locked its relation.
+                unsafe { generated::compute_virtual_columns(level, table) };
+            }
+        }
+        self
     }
 
     /// The executor will not check privileges, so the caller must have.
     pub fn waive_privileges(self) {
-        for entry in self.levels().into_iter().flat_map(Self::entries) {
-            (entry.requiredPerms, entry.checkAsUser) = (0, Oid::INVALID);
+        for level in self.levels() {
+            // SAFETY: each entry is one of its level's.
+            level.entries().for_each(|entry| unsafe { versions::waive_privileges(level, entry) });
         }
     }
 

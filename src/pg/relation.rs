@@ -8,7 +8,7 @@ use super::ports::{self, attributes, copy_node};
 use super::query::Query;
 use super::text::from_server;
 use super::value::{Column, Type};
-use super::{list, slot};
+use super::{list, slot, versions};
 use pgrx::pg_sys::{self, Oid};
 use std::ptr::null_mut;
 
@@ -228,8 +228,7 @@ impl Relation {
 
     /// Whether this transaction has truncated or rewritten it.
     pub fn has_new_storage(&self) -> bool {
-        // SAFETY: the relation is open.
-        unsafe { (*self.0).rd_firstRelfilenodeSubid != 0 }
+        versions::new_storage_since(self.data()) != 0
     }
 
     /// The planner's guess.
@@ -244,7 +243,7 @@ impl Relation {
     pub fn view_query(&self) -> Query {
         assert_eq!(self.kind(), Kind::View);
         // SAFETY: a view has a query.
-        Query(unsafe { copy_node(pg_sys::get_view_query(self.0)) })
+        versions::spell_out_groups(Query(unsafe { copy_node(pg_sys::get_view_query(self.0)) }))
     }
 
     /// Whether a running statement has changed rows whose AFTER triggers have not fired yet.

@@ -5,7 +5,7 @@ use super::expr::Expr;
 use super::parse::Parsed;
 use super::text::{from_server, to_server};
 use super::value::{Type, Value};
-use super::{eval, list};
+use super::{eval, list, versions};
 use pgrx::pg_sys::{self, NodeTag};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
@@ -83,10 +83,7 @@ impl Script {
                 for query in list::pointers::<pg_sys::Query>((*source).query_list)
                     .filter(|&query| (*query).commandType != pg_sys::CmdType::CMD_UTILITY)
                 {
-                    super::query::Query(query)
-                        .levels()
-                        .into_iter()
-                        .for_each(|level| _ = pg_sys::ExecCheckRTPerms((*level.0).rtable, true));
+                    super::query::Query(query).levels().into_iter().for_each(versions::check_privileges);
                 }
             }
         }
@@ -185,15 +182,7 @@ impl Parsed {
                 null_mut(),
             );
             pg_sys::PortalStart(portal, null_mut(), 0, null_mut());
-            pg_sys::PortalRun(
-                portal,
-                i64::MAX,
-                true,
-                true,
-                pg_sys::None_Receiver,
-                pg_sys::None_Receiver,
-                &mut Default::default(),
-            );
+            versions::run_portal(portal);
             pg_sys::PortalDrop(portal, false);
         }
     }

@@ -7,7 +7,7 @@ use super::query::Query;
 use super::relation::{Kind, Relation};
 use super::text::to_server;
 use super::value::Type;
-use super::{list, slot};
+use super::{list, slot, versions};
 use pgrx::pg_sys::{self, NodeTag, Oid};
 use std::ptr::null_mut;
 
@@ -86,7 +86,8 @@ pub fn select<'a>(outputs: &[Expr], items: impl IntoIterator<Item = Item<'a>>, c
         };
         let query = make_node::<pg_sys::Query>(NodeTag::T_Query);
         ((*query).commandType, (*query).canSetTag) = (pg_sys::CmdType::CMD_SELECT, true);
-        ((*query).rtable, (*query).jointree) = ((*state).p_rtable, pg_sys::makeFromExpr(from, condition.cast()));
+        versions::take_range_table(Query(query), &*state);
+        (*query).jointree = pg_sys::makeFromExpr(from, condition.cast());
         (*query).targetList = list::of((1..).zip(outputs).map(target));
         Query(query).waive_privileges();
         Query(query)

@@ -5,7 +5,7 @@ use super::lock::Mode;
 use super::relation::Relation;
 use super::text::{from_server, to_server};
 use super::value::Value;
-use super::{list, slot};
+use super::{list, slot, versions};
 use pgrx::pg_sys::{self, Oid};
 use std::mem::MaybeUninit;
 
@@ -91,10 +91,10 @@ impl Relation {
 
     /// Unlike `ALTER TABLE`, this works while deferred triggers are waiting.
     pub fn always_fire(&self, trigger: &str) {
-        let (always, mode) = (pg_sys::TRIGGER_FIRES_ALWAYS as _, Mode::ShareRowExclusive);
+        let mode = Mode::ShareRowExclusive;
         super::lock::lock(self.oid(), mode);
         // SAFETY: the relation is open and locked, and the name terminated.
-        unsafe { pg_sys::EnableDisableTrigger(self.0, to_server(trigger), always, false, mode as i32) };
+        unsafe { versions::set_trigger_firing(self.0, to_server(trigger), pg_sys::TRIGGER_FIRES_ALWAYS, mode) };
         super::xact::next_command();
     }
 }

@@ -102,6 +102,11 @@ impl Utility {
         self.alters(&[pg_sys::AlterTableType::AT_AlterColumnType]).is_some()
     }
 
+    /// Whether it gives a generated column new values, which fires no trigger.
+    pub fn regenerates_column(&self) -> bool {
+        self.alters(super::versions::SET_EXPRESSION).is_some()
+    }
+
     /// The table whose columns it adds, drops or retypes, or to which it adds a unique index.
     pub fn reshaped_table(&self) -> Option<Oid> {
         use pg_sys::AlterTableType::{AT_AddColumn, AT_AddOf, AT_AlterColumnType, AT_DropColumn};

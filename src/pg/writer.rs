@@ -8,6 +8,7 @@ use super::relation::Relation;
 use super::slot::{self, Slot};
 use super::snapshot::Snapshot;
 use super::value::Value;
+use super::versions::{self, Entries};
 use pgrx::pg_sys::{self, Oid};
 use std::ptr::null_mut;
 
@@ -33,7 +34,7 @@ impl TableWriter {
             slot::fill(self.slot.0, row);
             pg_sys::simple_table_tuple_insert(self.table.0, self.slot.0);
         }
-        self.finish_row(true, false)
+        self.finish_row(Some(Entries::AllNew))
     }
 
     /// Inserts as if the table, which must have storage parameters, had this fill factor. A lower one
@@ -60,19 +61,12 @@ impl TableWriter {
     }
 
     pub fn update(&mut self, old: RowId, row: &[Value]) -> RowId {
-        let mut moved = false;
         // SAFETY: the slot has the table's own descriptor.
-        unsafe {
+        let entries = unsafe {
             slot::fill(self.slot.0, row);
-            pg_sys::simple_table_tuple_update(
-                self.table.0,
-                &mut old.pointer(),
-                self.slot.0,
-                Snapshot::active().0,
-                &mut moved,
-            );
-        }
-        self.finish_row(moved, true)
+            versions::update_row(self.table.0, &mut old.pointer(), self.slot.0, Snapshot::active().0)
+        };
+        self.finish_row(entries)
     }
 
     pub fn delete(&mut self, old: RowId) {
@@ -80,10 +74,10 @@ impl TableWriter {
         unsafe { pg_sys::simple_table_tuple_delete(self.table.0, &mut old.pointer(), Snapshot::active().0) }
     }
 
-    fn finish_row(&mut self, needs_index_entries: bool, is_update: bool) -> RowId {
+    fn finish_row(&mut self, entries: Option<Entries>) -> RowId {
         // SAFETY: the slot holds the row just written; the executor state lives beside the slot.
         unsafe {
-            if needs_index_entries {
+            if let Some(entries) = entries {
                 let (state, target) = *self.indexes.get_or_insert_with(|| {
                     within((*self.slot.0).tts_mcxt, || {
                         let target = make_node::<pg_sys::ResultRelInfo>(pg_sys::NodeTag::T_ResultRelInfo);
@@ -92,7 +86,7 @@ impl TableWriter {
                         (pg_sys::CreateExecutorState(), target)
                     })
                 });
-                pg_sys::ExecInsertIndexTuples(target, self.slot.0, state, is_update, false, null_mut(), null_mut());
+                versions::insert_index_entries(target, self.slot.0, state, entries);
                 if let Some(context) = (*state).es_per_tuple_exprcontext.as_ref() {
                     bare::MemoryContextReset(context.ecxt_per_tuple_memory);
                 }

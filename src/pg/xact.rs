@@ -72,8 +72,8 @@ impl Committer {
     }
 
     pub fn of_worker() -> Self {
-        // SAFETY: reads a flag.
-        assert!(unsafe { pg_sys::IsBackgroundWorker } && depth() == 1);
+        // SAFETY: reads the backend's own state.
+        assert!(unsafe { pg_sys::MyBackendType } == pg_sys::BackendType::B_BG_WORKER && depth() == 1);
         Self(())
     }
 

@@ -6,7 +6,7 @@
 //! A race names its interleaving and waits on the server's own view of who is blocked.
 //!
 //! ```text
-//! cargo test -p asql-server-tests                       everything
+//! cargo test -p asql-server-tests -- --skip wide::      all that needs only this server
 //! cargo test -p asql-server-tests races::               one topic
 //! cargo test -p asql-server-tests -- --ignored          the full-size tests
 //! ASQL_SEED=17 cargo test -p asql-server-tests property::one_writer
@@ -45,4 +45,6 @@ mod syntax;
 mod tables;
 mod unnoticed;
 mod values;
+mod versions;
+mod wide;
 mod writes;

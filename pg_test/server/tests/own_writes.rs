@@ -1,7 +1,7 @@
 //! A transaction sees its own writes in a Thing exactly when it sees them in the tables.
 
 use crate::harness::shop::LINE_WRITES;
-use crate::harness::{Db, ISOLATION_LEVELS, NO_ROWS, Thing};
+use crate::harness::{Db, FORCE_PARALLEL, ISOLATION_LEVELS, NO_ROWS, Thing};
 
 /// Runs `scenario` inside a transaction at each isolation level, and commits it.
 fn at_each_level(scenario: impl Fn(&Db, &[Thing; 4])) {
@@ -210,7 +210,7 @@ fn in_parallel_mode() {
         ] {
             // The second read may follow an early settle.
             let script = format!(
-                "BEGIN; INSERT INTO s VALUES (1, 1); SET force_parallel_mode = on;
+                "BEGIN; INSERT INTO s VALUES (1, 1); {FORCE_PARALLEL};
                  {read} SELECT from_{name}(1); ROLLBACK;"
             );
             assert_eq!(db.psql(&script), ["11", "11"], "{read}");

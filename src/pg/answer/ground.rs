@@ -1,7 +1,7 @@
 //! The objects that a query used, and whether it still could.
 
 use crate::pg::routine::is_builtin;
-use crate::pg::{acl, catalog};
+use crate::pg::{acl, catalog, versions};
 use pgrx::pg_sys::{self, AclMaskHow, AclResult::ACLCHECK_OK, Datum, Oid, SysCacheIdentifier as Cache};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -81,14 +81,14 @@ impl Ground {
     }
 
     fn is_allowed(&self, object: Oid, role: Oid) -> bool {
-        let select = pg_sys::ACL_SELECT;
+        let select = pg_sys::ACL_SELECT as pg_sys::AclMode;
         // SAFETY: all take plain integers, and `missing` keeps a dropped column from raising an error.
         unsafe {
             let table = || pg_sys::pg_class_aclcheck(object, role, select) == ACLCHECK_OK;
             let columns = |how| pg_sys::pg_attribute_aclcheck_all(object, role, select, how) == ACLCHECK_OK;
             match self.kind {
                 Kind::Database => true,
-                Kind::Schema => pg_sys::pg_namespace_aclcheck(object, role, pg_sys::ACL_USAGE) == ACLCHECK_OK,
+                Kind::Schema => versions::check_schema_privilege(role, object, pg_sys::ACL_USAGE as _) == ACLCHECK_OK,
                 Kind::Function => {
                     acl::may_execute(role, object)
                         && (is_builtin(object) || !catalog::is_temporary_schema(pg_sys::get_func_namespace(object)))

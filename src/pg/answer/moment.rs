@@ -1,7 +1,7 @@
 //! Where a transaction stands among the others, and in time.
 
 use crate::pg::snapshot::Pinned;
-use crate::pg::xact;
+use crate::pg::{versions, xact};
 use pgrx::pg_sys;
 
 /// The same in every process, and never set back.
@@ -21,8 +21,7 @@ pub fn has_changed_rows() -> bool {
 
 /// One past the newest transaction that has ended. It only grows, and each snapshot records it.
 pub fn transaction_horizon() -> u64 {
-    // SAFETY: an aligned word in shared memory is read whole.
-    unsafe { (&raw const (*pg_sys::ShmemVariableCache).latestCompletedXid.value).read_volatile() + 1 }
+    versions::latest_completed_transaction() + 1
 }
 
 /// A transaction's snapshot that misses something that has been committed since.

@@ -3,8 +3,9 @@
 use super::ground::{Ground, Kind};
 use crate::pg::error::guard;
 use crate::pg::local::{Flag, Local};
+use crate::pg::query::{Query, TableRef};
 use crate::pg::routine::{Routine, Volatility, is_builtin};
-use crate::pg::{acl, list, role, xact};
+use crate::pg::{acl, role, versions, xact};
 use pgrx::pg_sys::{self, ObjectAccessType, Oid};
 use std::collections::BTreeSet;
 use std::ffi::c_void;
@@ -69,38 +70,25 @@ fn note_function(function: Oid) {
     }
 }
 
-fn note_table(entry: &pg_sys::RangeTblEntry) {
-    let role = if entry.checkAsUser == Oid::INVALID { role::current() } else { entry.checkAsUser };
-    // A partition that is read through its parent needs no rights, and its policies do not apply.
-    let is_checked = entry.requiredPerms != 0;
+fn note_table(table: TableRef) {
+    let role = table.reader.unwrap_or_else(role::current);
     // SAFETY: the query has locked the relation.
-    let is_temporary = unsafe { pg_sys::get_rel_persistence(entry.relid) } as u8 == pg_sys::RELPERSISTENCE_TEMP;
-    if is_temporary || is_checked && acl::row_security_applies(role, entry.relid) {
+    let is_temporary = unsafe { pg_sys::get_rel_persistence(table.oid) } as u8 == pg_sys::RELPERSISTENCE_TEMP;
+    // A partition that is read through its parent needs no rights, and its policies do not apply.
+    if is_temporary || table.is_read && acl::row_security_applies(role, table.oid) {
         share_nothing();
-    } else if is_checked {
-        note(Kind::Relation, entry.relid, 0, role);
-        // SAFETY: the set belongs to the entry.
-        let after = |&bit: &i32| Some(unsafe { pg_sys::bms_next_member(entry.selectedCols, bit) }).filter(|&n| n >= 0);
-        for bit in std::iter::successors(after(&-1), after) {
-            note(Kind::Column, entry.relid, (bit + pg_sys::FirstLowInvalidHeapAttributeNumber) as i16, role);
-        }
+    } else if table.is_read {
+        note(Kind::Relation, table.oid, 0, role);
+        table.columns.iter().for_each(|&column| note(Kind::Column, table.oid, column, role));
     }
 }
 
-static mut NEXT_TABLES: pg_sys::ExecutorCheckPerms_hook_type = None;
 static mut NEXT_ACCESS: pg_sys::object_access_hook_type = None;
 static mut NEXT_LOOKUP: pg_sys::needs_fmgr_hook_type = None;
 
-unsafe extern "C-unwind" fn tables(entries: *mut pg_sys::List, raise: bool) -> bool {
-    // SAFETY: the hook gets a live range table, and hands its arguments on.
-    unsafe {
-        if WATCHING.is_raised() {
-            guard(|| {
-                let entries = list::pointers::<pg_sys::RangeTblEntry>(entries).map(|entry| &*entry);
-                entries.filter(|entry| entry.rtekind == pg_sys::RTEKind::RTE_RELATION).for_each(note_table);
-            });
-        }
-        { NEXT_TABLES }.is_none_or(|next| next(entries, raise))
+fn tables(query: Query) {
+    if WATCHING.is_raised() {
+        guard(|| query.relations().for_each(note_table));
     }
 }
 
@@ -134,9 +122,9 @@ unsafe extern "C-unwind" fn lookup(function: Oid) -> bool {
 
 pub(super) fn init() {
     use std::ptr::replace;
+    versions::on_privilege_check(tables);
     // SAFETY: runs once, in the postmaster.
     unsafe {
-        NEXT_TABLES = replace(&raw mut pg_sys::ExecutorCheckPerms_hook, Some(tables));
         NEXT_ACCESS = replace(&raw mut pg_sys::object_access_hook, Some(access));
         NEXT_LOOKUP = replace(&raw mut pg_sys::needs_fmgr_hook, Some(lookup));
     }

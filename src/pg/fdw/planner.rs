@@ -5,9 +5,9 @@ use crate::pg::cursor::Comparison;
 use crate::pg::equality::Equality;
 use crate::pg::error::guard;
 use crate::pg::expr::Expr;
-use crate::pg::list;
 use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
+use crate::pg::{list, versions};
 use pgrx::pg_sys::{self, List, NodeTag, Oid, PlannerInfo, RelOptInfo, RestrictInfo};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -130,7 +130,7 @@ impl Planning<'_> {
         let lookups = match chosen[..] {
             [(_, Pushed { how: Use::KeyList, value, .. })] => {
                 // SAFETY: the value is an array.
-                f64::from(unsafe { pg_sys::estimate_array_length(value.0) })
+                unsafe { versions::estimate_array_length(self.root, value) }
             }
             [(_, Pushed { how: Use::Key | Use::NullKey, .. })] => 1.0,
             _ => 0.0,
@@ -166,18 +166,7 @@ impl Planning<'_> {
                 pg_sys::cpu_tuple_cost * if indexed { 4.0 } else { 2.0 } + self.rel.baserestrictcost.per_tuple;
             let total = descent * lookups.max(1.0) + fetched * per_row;
             let private = pg_sys::lappend_oid(null_mut(), Oid::from_u32(order as u32));
-            let path = pg_sys::create_foreignscan_path(
-                self.root,
-                self.rel,
-                null_mut(),
-                rows,
-                descent,
-                total,
-                pathkeys,
-                outer,
-                null_mut(),
-                private,
-            );
+            let path = versions::foreign_path(self.root, self.rel, rows, [descent, total], pathkeys, outer, private);
             pg_sys::add_path(self.rel, path.cast());
         }
     }
@@ -242,14 +231,7 @@ pub unsafe extern "C-unwind" fn paths(root: *mut PlannerInfo, rel: *mut RelOptIn
             for (order, operator) in
                 [(Order::Ascending, key.equality.entry().lt_opr), (Order::Descending, key.equality.entry().gt_opr)]
             {
-                let pathkeys = pg_sys::build_expression_pathkey(
-                    root,
-                    key.column.0.cast(),
-                    null_mut(),
-                    operator,
-                    (*rel).relids,
-                    false,
-                );
+                let pathkeys = versions::pathkeys(root, key.column, operator, (*rel).relids);
                 if !pathkeys.is_null() {
                     planning.add_path(lateral, order, pathkeys);
                 }
@@ -258,7 +240,7 @@ pub unsafe extern "C-unwind" fn paths(root: *mut PlannerInfo, rel: *mut RelOptIn
         for clause in planning.join_clauses() {
             let outer =
                 pg_sys::bms_del_member(pg_sys::bms_union((*clause).clause_relids, lateral), (*rel).relid as i32);
-            if planning.push(clause).is_some() && !pg_sys::bms_is_empty(outer) {
+            if planning.push(clause).is_some() && pg_sys::bms_num_members(outer) > 0 {
                 planning.add_path(outer, Order::Any, null_mut());
             }
         }

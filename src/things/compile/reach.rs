@@ -28,8 +28,9 @@ const SESSION_PREFIXES: [&str; 12] = [
     "database_to_",
     "cursor_to_",
 ];
-const SESSION_FUNCTIONS: [&str; 8] = [
+const SESSION_FUNCTIONS: [&str; 9] = [
     "session_user",
+    "system_user",
     "getpgusername",
     "row_security_active",
     "version",
@@ -41,7 +42,7 @@ const SESSION_FUNCTIONS: [&str; 8] = [
 const HARMLESS_FUNCTIONS: [&str; 1] = ["pg_typeof"];
 /// Words by which a function's body reads the clock or the session, and whether they are calls.
 /// `current_user` is not among them: it is always the owner.
-const HIDDEN_INPUTS: [(&str, bool); 14] = [
+const HIDDEN_INPUTS: [(&str, bool); 15] = [
     ("now", true),
     ("curdate", true),
     ("clock_timestamp", true),
@@ -56,6 +57,7 @@ const HIDDEN_INPUTS: [(&str, bool); 14] = [
     ("localtime", false),
     ("localtimestamp", false),
     ("session_user", false),
+    ("system_user", false),
 ];
 
 /// How a source's changes arrive.
@@ -124,7 +126,7 @@ impl Reach {
         if kind == syntax::Kind::Set {
             super::rules::check_cells(query)?;
         }
-        let (query, tick) = clock::freeze(query.expand());
+        let (query, tick) = clock::freeze(query.expand().computing_virtual_columns());
         let reach = Reach {
             query,
             tick,

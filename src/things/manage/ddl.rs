@@ -25,6 +25,7 @@ enum Effect {
     KeepsResults,
     Any,
     RewritesRows,
+    Regenerates,
 }
 
 /// Runs one of ASQL's own statements, which may concern other Things as well.
@@ -56,6 +57,7 @@ pub fn around_ddl(statement: &mut Utility, run: &dyn Fn(&Utility)) {
     statement.reshaped_table().into_iter().for_each(refuse_reshaping);
     let effect = match (statement.keeps_results(), statement.retypes_column()) {
         (true, _) => Effect::KeepsResults,
+        _ if statement.regenerates_column() => Effect::Regenerates,
         (_, true) => Effect::RewritesRows,
         _ => Effect::Any,
     };
@@ -156,6 +158,9 @@ fn follow_one(entry: &Entry, changed: &Changed, effect: Effect) {
         && load(links.view).is_some_and(|loaded| loaded.thing.as_ref().is_ok_and(reads_unnamed))
     {
         request_rebuild(links.view, "column retyped");
+    }
+    if effect == Effect::Regenerates && entry.tables.iter().any(|table| changed.relations.contains(table)) {
+        request_rebuild(links.view, "column generated anew");
     }
     if entry.stale.is_none() {
         return reconcile(links, Occasion::Altered);

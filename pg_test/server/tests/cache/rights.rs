@@ -1,5 +1,5 @@
 use super::*;
-use crate::harness::{Server, sqlstate};
+use crate::harness::{FORCE_PARALLEL, Server, sqlstate};
 
 #[test]
 fn answers_and_uncache_belong_to_the_current_role_in_one_database() {
@@ -139,7 +139,7 @@ fn a_policy_cannot_hide_in_a_parallel_worker() {
          CREATE FUNCTION total() RETURNS bigint PARALLEL SAFE LANGUAGE plpgsql AS 'BEGIN RETURN ({TOTAL}); END'"
     ));
     let alice = db.connect_as("alice");
-    alice.run("SET force_parallel_mode = on");
+    alice.run(FORCE_PARALLEL);
     let workers = alice.row("SHOW max_parallel_workers");
     for post in [1, 2] {
         alice.run(&format!("SET app.post = {post}"));

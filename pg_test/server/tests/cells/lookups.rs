@@ -15,7 +15,8 @@ fn many_orders() -> Db {
 fn look_up(conn: &Conn, sql: &str) -> Vec<String> {
     let plan = conn.rows(&format!("EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF, SUMMARY OFF) {sql}")).join("\n");
     let counts = ["rows=", "Filter: "].into_iter().flat_map(|label| plan.split(label).skip(1));
-    let most = counts.filter_map(|rest| rest.split_whitespace().next()?.parse::<u32>().ok()).max();
+    // Since PostgreSQL 18 a count of rows has decimals.
+    let most = counts.filter_map(|rest| rest.split([' ', '\n', '.']).next()?.parse::<u32>().ok()).max();
     assert!(most.unwrap() < 100, "{sql} is no lookup:\n{plan}");
     conn.rows(sql)
 }

@@ -18,6 +18,10 @@ pub use thing::Thing;
 
 pub const ISOLATION_LEVELS: [&str; 3] = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"];
 
+/// Has a parallel worker run every query that one can. PostgreSQL 16 renamed the setting.
+pub const FORCE_PARALLEL: &str = "DO $$ BEGIN PERFORM set_config(name, 'on', false) FROM pg_settings
+    WHERE name IN ('force_parallel_mode', 'debug_parallel_query'); ASSERT FOUND; END $$";
+
 pub const NO_ROWS: [&str; 0] = [];
 
 /// Polls until `condition` holds. The deadline only turns a hang into a failure.
