@@ -1,3 +1,5 @@
+CREATE EXTENSION asql;
+
 CREATE TABLE products (id int PRIMARY KEY, name text NOT NULL, cents int NOT NULL);
 CREATE TABLE orders (id bigserial PRIMARY KEY, product int NOT NULL REFERENCES products, qty int NOT NULL);
 CREATE INDEX ON orders (product);

@@ -33,7 +33,10 @@ fn a_prepared_transaction_is_told_when_it_commits_after_a_crash() {
     }
     let listener = Listener::new(&db, &["t"]);
     db.run("COMMIT PREPARED 'kept'");
-    assert_eq!(listener.next(), "t");
+    // It does not say what it changed, so every channel hears of it.
+    let mut channels = [listener.next(), listener.next()];
+    channels.sort();
+    assert_eq!(channels, ["marker", "t"]);
     followers.iter_mut().for_each(|follower| assert_eq!(follower.catch_up().len(), 1));
 }
 

@@ -157,6 +157,18 @@ fn a_set_is_followed_through_its_query_too() {
 }
 
 #[test]
+fn truncating_under_a_set_that_is_not_in_memory_restarts_followers() {
+    // Arrays are never kept in memory.
+    let db = Db::with("CREATE TABLE t (k int[]); INSERT INTO t VALUES ('{1}')");
+    db.set("cells", "t", "k", &["n COUNT"]);
+    let mut follower = live(&db, "cells");
+    follower.follow(&db, &["INSERT INTO t VALUES ('{2}')"]);
+    db.run("TRUNCATE t; INSERT INTO t VALUES ('{3}')");
+    follower.assert_must_restart();
+    follower.follow(&db, &["DELETE FROM t"]);
+}
+
+#[test]
 fn a_thing_whose_rows_look_alike_is_refused() {
     let db = Db::shop();
     db.thing("alike", "KEY orderno", "SELECT orderno, count(*) FROM lines GROUP BY orderno, item");
