@@ -25,6 +25,8 @@ pub struct Counters {
     /// How far a build has come.
     pub rows_read: i64,
     pub rows_written: i64,
+    pub has_failed: bool,
+    pub is_unwanted: bool,
     /// For `next_number`: how far its sequence has been moved.
     bound: i64,
 }

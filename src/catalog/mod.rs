@@ -9,15 +9,17 @@ mod parts;
 mod queue;
 mod registry;
 mod settings;
+mod watched;
 
 pub use action::{Action, Edge};
 pub use clock::{now, stamp_time};
-pub use counters::{add_recomputes, counters, next_number, next_version, reset_counters, with_counters};
+pub use counters::{Counters, add_recomputes, counters, next_number, next_version, reset_counters, with_counters};
 pub use options::Options;
 pub use parts::{Face, Parts, STORE_SCHEMA};
 pub use queue::Queue;
 pub use registry::{Entry, Links, registry};
 pub use settings::Settings;
+pub use watched::Watched;
 
 pub fn init() {
     clock::init();

@@ -52,6 +52,10 @@ impl Entry {
         self.stale.as_deref() == Some(Self::PAUSED)
     }
 
+    pub fn is_held(&self) -> bool {
+        self.is_paused() || self.is_building()
+    }
+
     pub fn is_building(&self) -> bool {
         self.stale.as_deref() == Some(Self::BUILDING)
     }
@@ -94,7 +98,9 @@ impl Entry {
         ];
         write(view, Some(&row));
         let upkeep = if self.stale.is_some() { Some(0) } else { self.expires };
-        upkeep.into_iter().for_each(|time| board::post_at_commit(Work::Upkeep, time));
+        upkeep
+            .into_iter()
+            .for_each(|time| board::post_at_commit(if self.is_building() { Work::Build } else { Work::Upkeep }, time));
     }
 
     pub fn remove(&self) {
@@ -239,6 +245,31 @@ impl Registry {
 
     pub fn entries(&self) -> impl Iterator<Item = &Rc<Entry>> {
         self.known.values().map(|known| &known.entry)
+    }
+
+    pub fn ranked(&self) -> Vec<&Rc<Entry>> {
+        let mut entries: Vec<_> = self.entries().collect();
+        entries.sort_by_key(|entry| self.rank(entry.links.view));
+        entries
+    }
+
+    /// The Things that read this one, directly or through others, by rank.
+    pub fn downstream(&self, view: Oid) -> Vec<&Rc<Entry>> {
+        let (mut found, mut waiting) = (HashMap::default(), vec![view]);
+        while let Some(view) = waiting.pop() {
+            let readers = self.readers(view).iter().filter_map(|&(reader, _)| self.entry(reader));
+            waiting.extend(
+                readers.filter(|entry| found.insert(entry.links.view, *entry).is_none()).map(|entry| entry.links.view),
+            );
+        }
+        let mut found: Vec<_> = found.into_values().collect();
+        found.sort_by_key(|entry| self.rank(entry.links.view));
+        found
+    }
+
+    /// A Thing behind these relations that is paused or being built. Whatever reads it cannot be kept either.
+    pub fn held_source(&self, sources: &[Oid]) -> Option<&Rc<Entry>> {
+        sources.iter().filter_map(|&source| self.behind(source)).find(|entry| entry.is_held())
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use crate::pg::xact::{self, Event};
 use crate::pg::{Oid, process};
 
 const MOST_DATABASES: usize = 4096;
+const KINDS: usize = 4;
 const MOST_SEATS: usize = 64;
 pub const NEVER: Timestamp = Timestamp::MAX;
 
@@ -20,10 +21,12 @@ pub enum Work {
     /// Webhooks, mail and the cron clock, none of which waits for SQL.
     Delivery,
     Sql,
+    /// Building resumed Things.
+    Build,
 }
 
 impl Work {
-    pub const ALL: [Self; 3] = [Self::Upkeep, Self::Delivery, Self::Sql];
+    pub const ALL: [Self; KINDS] = [Self::Upkeep, Self::Delivery, Self::Sql, Self::Build];
 
     pub fn of(action: &Action) -> Self {
         if action.is_sql() { Self::Sql } else { Self::Delivery }
@@ -50,7 +53,7 @@ struct Seat {
 
 struct Board {
     /// Only the first `count` are in use.
-    due: [(Oid, [Timestamp; 3]); MOST_DATABASES],
+    due: [(Oid, [Timestamp; KINDS]); MOST_DATABASES],
     count: usize,
     seats: [Seat; MOST_SEATS],
     /// Work is waiting for a worker's place.
@@ -62,7 +65,7 @@ struct Board {
 crate::plain_data!(Board);
 
 static BOARD: Shared<Locked<Board>> = Shared::new(c"asql board", || 1);
-static AT_COMMIT: Local<[Option<Timestamp>; 3]> = Local::new();
+static AT_COMMIT: Local<[Option<Timestamp>; KINDS]> = Local::new();
 
 pub fn init() {
     BOARD.request();
@@ -73,16 +76,16 @@ fn with_board<T>(work: impl FnOnce(&mut Board) -> T) -> T {
 }
 
 impl Board {
-    fn due(&mut self, database: Oid) -> Option<&mut [Timestamp; 3]> {
+    fn due(&mut self, database: Oid) -> Option<&mut [Timestamp; KINDS]> {
         let used = &self.due[..self.count];
         let at = used
             .iter()
             .position(|entry| entry.0 == database)
-            .or_else(|| used.iter().position(|entry| entry.1 == [NEVER; 3]))
+            .or_else(|| used.iter().position(|entry| entry.1 == [NEVER; KINDS]))
             .unwrap_or(self.count);
         let entry = self.due.get_mut(at)?;
         if entry.0 != database {
-            *entry = (database, [NEVER; 3]);
+            *entry = (database, [NEVER; KINDS]);
         }
         self.count = self.count.max(at + 1);
         Some(&mut entry.1)
@@ -147,7 +150,7 @@ pub fn set_crowded(is_crowded: bool) {
 }
 
 pub fn forget_database(database: Oid) {
-    with_board(|board| board.due(database).into_iter().for_each(|due| *due = [NEVER; 3]));
+    with_board(|board| board.due(database).into_iter().for_each(|due| *due = [NEVER; KINDS]));
 }
 
 /// Frees the seats of workers that did not leave in good order. The pause keeps one that dies each

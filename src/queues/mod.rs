@@ -12,17 +12,22 @@ pub use manage::{create, find, owned, set_paused};
 pub use push::push;
 pub use steer::{cancel_job, retry_dead, retry_job};
 
+use crate::catalog::Watched;
 use crate::jobs::{Channel, Origin};
 use crate::pg::error::{Code, Error};
 use crate::pg::lock::{self, Mode};
 use crate::pg::{Oid, acl, catalog, xact};
+use std::rc::Rc;
+
+static CHANNELS: Watched<Rc<Channel>> = Watched::new();
 
 /// For a function that writes to the queue. The lock keeps it from being dropped meanwhile.
-fn open(queue: Oid, function: &str, privilege: &str, has: fn(Oid) -> bool) -> Channel {
+fn open(queue: Oid, function: &str, privilege: &str, has: fn(Oid) -> bool) -> Rc<Channel> {
     xact::refuse_if_read_only(function);
     lock::lock(queue, Mode::AccessShare);
-    let Some(channel) = Channel::find(queue, "").filter(|channel| matches!(channel.origin, Origin::Queue { .. }))
-    else {
+    let find =
+        || Channel::find(queue, "").filter(|channel| matches!(channel.origin, Origin::Queue { .. })).map(Rc::new);
+    let Some(channel) = CHANNELS.get(queue, &[], find) else {
         let name = catalog::relation_name(queue).unwrap_or_else(|| queue.to_u32().to_string());
         Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not a queue"))
             .with_hint("SHOW QUEUES lists them.")

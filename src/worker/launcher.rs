@@ -56,7 +56,7 @@ fn waiting() -> HashMap<Task, Timestamp> {
     let sets = resident::due_databases().into_iter().map(|(database, time)| (database, Work::Upkeep, time));
     let mut waiting = HashMap::<Task, Timestamp>::default();
     for (database, work, time) in board::unattended().into_iter().chain(sets) {
-        if work == Work::Upkeep || !jobs::is_server_held() {
+        if matches!(work, Work::Upkeep | Work::Build) || !jobs::is_server_held() {
             waiting.entry((database, work)).and_modify(|due| *due = time.min(*due)).or_insert(time);
         }
     }
@@ -108,6 +108,7 @@ impl Launcher {
         let pool = board::places();
         let (name, function, most) = match work {
             Work::Upkeep => ("asql worker", "asql_upkeep_main", MOST_UPKEEP),
+            Work::Build => ("asql builder", "asql_builder_main", 1),
             Work::Delivery => ("asql delivery worker", "asql_delivery_main", pool),
             Work::Sql => ("asql SQL worker", "asql_sql_main", board::places_for_sql()),
         };

@@ -1,12 +1,14 @@
-//! The worker that loads a database's sets, builds and refreshes its Things, prunes their history, and then leaves.
+//! The worker that loads a database's sets, refreshes its Things, prunes their history, and then leaves.
 
 use super::shift::{Shift, is_installed};
-use crate::catalog::{Entry, registry};
-use crate::jobs::{self, board::Work};
+use crate::catalog::{Entry, registry, with_counters};
+use crate::jobs::{
+    self,
+    board::{self, Work},
+};
 use crate::pg::builtin::Timestamp;
 use crate::pg::error::{Code, Error};
 use crate::pg::lock::{self, Mode};
-use crate::pg::xact::Committer;
 use crate::pg::{Oid, process, xact};
 use crate::resident::{self, Set, Wait};
 use crate::{feed, secrets, things};
@@ -23,9 +25,7 @@ pub fn main(database: Oid) {
     let entries = process::transaction(|| {
         // The transaction that is making a set holds its lock.
         resident::forget_others(|view| !lock::try_lock(view, Mode::RowExclusive) || registry().entry(view).is_some());
-        let mut entries: Vec<_> = registry().entries().cloned().collect();
-        entries.sort_by_key(|entry| registry().rank(entry.links.view));
-        entries
+        registry().ranked().into_iter().cloned().collect::<Vec<_>>()
     });
     let entries = entries.map_err(|error| put_off(&shift, error, "look for its work")).unwrap_or_default();
     _ = process::transaction(|| is_installed().then(jobs::look_for_work))
@@ -56,7 +56,7 @@ fn was_busy(error: Error, task: &str) -> bool {
     is_busy
 }
 
-fn put_off(shift: &Shift, error: Error, task: &str) {
+pub(super) fn put_off(shift: &Shift, error: Error, task: &str) {
     shift.post(xact::wall_clock() + if was_busy(error, task) { AFTER_A_LOCK } else { AFTER_A_FAILURE });
 }
 
@@ -65,11 +65,16 @@ fn refresh(shift: &Shift, entry: &Entry) {
         // What keeps it stale, such as a role's rights, can change without a statement in this database.
         shift.post(xact::wall_clock() + AFTER_A_FAILURE);
     }
+    if entry.is_building() {
+        // After a failure the builder sets its own time.
+        let is_due = !with_counters(entry.links.view, |counters| counters.has_failed);
+        return is_due.then_some(0).into_iter().for_each(|now| board::post(xact::database(), Work::Build, now));
+    }
     match entry.expires.filter(|&time| time > xact::wall_clock()) {
         Some(time) if entry.stale.is_none() => shift.post(time),
         _ if entry.stale.is_none() && entry.expires.is_none() => {}
         _ => {
-            _ = process::transaction(|| things::refresh_if_due(entry.links, &Committer::of_worker()))
+            _ = process::transaction(|| things::refresh_if_due(entry.links))
                 .map_err(|error| put_off(shift, error, "refresh a thing"))
         }
     }

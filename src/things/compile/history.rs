@@ -139,7 +139,7 @@ impl History {
 
     /// The places of the columns of each index.
     pub fn indexed_places(shape: &Shape) -> [Vec<usize>; 2] {
-        [vec![0, 1], vec![if shape.key().fits_btree() { KEY } else { KEY - 1 }]]
+        [vec![0, 1], vec![if shape.key().fits_btree() { KEY } else { KEY - 1 }, 1]]
     }
 
     /// Where each column was, if each of the query's was at one of `places`, among `visible`.
@@ -157,7 +157,7 @@ impl History {
         let index = |wanted: &[&[i16]]| {
             indexes.iter().find(|index| fits && index.btree && index.complete && wanted.contains(&&index.columns[..]))
         };
-        let (by_time, by_key) = (index(&[&[1, 2]])?, index(&[&[KEY as i16], &[KEY as i16 + 1]])?);
+        let (by_time, by_key) = (index(&[&[1, 2]])?, index(&[&[KEY as i16, 2], &[KEY as i16 + 1, 2]])?);
         Some(Self { table: table.oid(), by_time: by_time.oid, by_key: by_key.oid })
     }
 
@@ -179,13 +179,24 @@ impl History {
         cursor
     }
 
-    /// In no order.
-    pub fn each_of_key(&self, shape: &Shape, snapshot: Snapshot, key: Value, mut each: impl FnMut(Record)) {
-        let mut cursor = Cursor::open(self.table, self.by_key, Mode::AccessShare, snapshot);
-        shape.seek_key(&mut cursor, key);
-        while cursor.advance() {
+    /// The changes later than `since`, latest first.
+    pub fn each_since(
+        &self,
+        shape: &Shape,
+        snapshot: Snapshot,
+        key: Option<Value>,
+        since: Timestamp,
+        mut each: impl FnMut(Record),
+    ) {
+        let by_key = |key| {
+            let mut cursor = Cursor::open(self.table, self.by_key, Mode::AccessShare, snapshot);
+            cursor.seek(&[shape.lead_condition(key)], true);
+            cursor
+        };
+        let mut cursor = key.map_or_else(|| self.by_time(snapshot, false, true), by_key);
+        while cursor.advance() && Record(cursor.row()).at() > since {
             let record = Record(cursor.row());
-            if !record.is_mark() && shape.key().equal(record.key(), key) {
+            if !record.is_mark() && key.is_none_or(|key| shape.key().equal(record.key(), key)) {
                 each(record);
             }
         }

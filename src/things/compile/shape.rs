@@ -122,6 +122,11 @@ impl Shape {
         }
     }
 
+    /// Of a stored row.
+    pub fn stamp(&self, row: &[Value]) -> [Value; 3] {
+        [Meta::Version, Meta::ChangedAt, Meta::Cause].map(|meta| row[self.place(meta)])
+    }
+
     pub fn full_hash(&self, values: &[Value]) -> i64 {
         combine_hashes(self.groups.iter().map(|(at, equality)| equality.hash(values[*at])))
     }
@@ -141,7 +146,7 @@ impl Shape {
         self.groups.iter().filter(|(at, _)| *at < self.visible)
     }
 
-    fn lead_condition(&self, key: Value) -> Condition {
+    pub fn lead_condition(&self, key: Value) -> Condition {
         Condition {
             column: 0,
             comparison: self.lead,

@@ -3,9 +3,10 @@
 //! They are rows of those commits. So the rows that one snapshot sees, and an earlier one did not, are
 //! exactly what the sources underwent between the two, and can be settled like one transaction's changes.
 
+use super::acting::may_act;
 use super::pending::Changes;
 use crate::capture::Causes;
-use crate::catalog::Entry;
+use crate::catalog::{Entry, Links};
 use crate::pg::cursor::Cursor;
 use crate::pg::lock::{Claim, Mode};
 use crate::pg::snapshot::Snapshot;
@@ -30,12 +31,12 @@ pub(super) fn is_wanted(entry: &Entry) -> bool {
     (entry.expires.is_some() || entry.is_building()) && Claim::exists(entry.links.view)
 }
 
-pub(super) fn add(view: Oid, thing: Option<&Thing>, changes: &[Rc<Changes>]) {
+pub(super) fn add(Links { view, thing: relation, .. }: Links, thing: Option<&Thing>, changes: &[Rc<Changes>]) {
     let mut writer = TableWriter::open(table());
     let mut add = |part: i64, record: &[Value]| _ = writer.insert(&[view.into(), part.into(), record[0], record[1]]);
     for changes in changes {
         let causes = [(changes.causes.0 as i64).into(), Value::NULL];
-        add(if changes.is_loud { LOUD } else { QUIET }, &causes);
+        add(if may_act(relation, changes.is_loud) { LOUD } else { QUIET }, &causes);
         // Neither a stale Thing nor one that reads the clock folds rows as they come.
         if thing.is_none_or(|thing| changes.needs_whole(thing)) || changes.groups.count() > 0 {
             add(WHOLE, &causes);

@@ -1,12 +1,11 @@
 //! An `INTO` table, which mirrors the visible columns of the stored rows.
 
 use super::diff::RowSet;
+use crate::catalog::Watched;
 use crate::pg::cursor::{Comparison, Condition, Cursor, RowId};
 use crate::pg::equality::Equality;
 use crate::pg::error::{Code, Error};
 use crate::pg::expr::Kind;
-use crate::pg::inval::{Recording, Watch};
-use crate::pg::local::Local;
 use crate::pg::lock::Mode;
 use crate::pg::memory::Memory;
 use crate::pg::relation::{Index, Relation};
@@ -14,7 +13,7 @@ use crate::pg::routine::Routine;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
-use crate::pg::{HashMap, Oid, xact};
+use crate::pg::{Oid, xact};
 use crate::things::compile::{Shape, Store, Thing};
 
 /// The indexes on `asql.group_hash(...)`, each with the numbers of its arguments. Users may rename them.
@@ -39,8 +38,7 @@ pub fn find_index(table: Oid, shape: &Shape) -> Option<Oid> {
     hash_indexes(&table).into_iter().find(|(_, columns)| Some(columns) == wanted.as_ref()).map(|(index, _)| index)
 }
 
-/// By table, for as long as the table and the Thing stay as they are.
-static FOUND: Local<HashMap<Oid, (Oid, Watch)>> = Local::new();
+static INDEXES: Watched<Oid> = Watched::new();
 
 /// Whether the relation has the Thing's columns.
 pub fn fits_into(relation: &Relation, thing: &Thing) -> bool {
@@ -57,14 +55,8 @@ pub struct IntoTable<'a> {
 impl<'a> IntoTable<'a> {
     pub fn open(table: Oid, thing: &'a Thing) -> Self {
         let relation = Relation::open(table, Mode::RowExclusive);
-        let known = FOUND.with(|all| all.get(&table).filter(|(_, watch)| watch.is_intact()).map(|&(index, _)| index));
-        let index = known.or_else(|| {
-            let recording = Recording::start();
-            let index = find_index(table, &thing.shape).filter(|_| fits_into(&relation, thing))?;
-            let watch = recording.watch([table, thing.view]);
-            FOUND.with(|all| all.insert(table, (index, watch)));
-            Some(index)
-        });
+        let index = INDEXES
+            .get(table, &[thing.view], || find_index(table, &thing.shape).filter(|_| fits_into(&relation, thing)));
         let Some(index) = index else {
             let message = format!("table \"{}\" no longer fits its thing", relation.name());
             Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Run REFRESH THING.").raise()

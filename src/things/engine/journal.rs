@@ -63,7 +63,7 @@ pub(super) fn add(thing: &Thing, before: Option<&[Value]>, after: Option<&[Value
         Value::bytea(&[hash.to_be_bytes(), (entries.count() as i64).to_be_bytes()].concat()),
         Writer::own_number().into(),
         acts.into(),
-        before.map(|row| image(row, &row[shape.types.len()..])).into(),
+        before.map(|row| image(row, &shape.stamp(row))).into(),
         image(row, &stamp),
         after.is_some().into(),
     ]);
@@ -118,11 +118,10 @@ struct Closing<'a> {
 impl Closing<'_> {
     fn close(&mut self, net: &Net) {
         let shape = &self.thing.shape;
-        let stamp_of = |row: &[Value]| [Meta::Version, Meta::ChangedAt, Meta::Cause].map(|meta| row[shape.place(meta)]);
-        let (before, written) = (net.before.as_deref(), stamp_of(&net.last));
+        let (before, written) = (net.before.as_deref(), shape.stamp(&net.last));
         let stamp = match (before, net.after()) {
             (None, None) => return,
-            (Some(before), Some(after)) if shape.same_values(before, after, shape.visible) => stamp_of(before),
+            (Some(before), Some(after)) if shape.same_values(before, after, shape.visible) => shape.stamp(before),
             (_, after) => {
                 // AS OF must not show it before the commit.
                 let stamp = [written[0], self.thing.history.map_or(written[1], |_| self.time), written[2]];
@@ -132,8 +131,9 @@ impl Closing<'_> {
         };
         self.outcome.find_edges(Some(&net.baseline), net.after());
         let is_stamped = |stamp: &Stamp| stamp[0].int() == written[0].int() && stamp[1].int() == written[1].int();
-        let is_it =
-            |at: &Cursor| is_stamped(&stamp_of(at.row())) && shape.same_values(at.row(), &net.last, shape.types.len());
+        let is_it = |at: &Cursor| {
+            is_stamped(&shape.stamp(at.row())) && shape.same_values(at.row(), &net.last, shape.types.len())
+        };
         if net.remains && !is_stamped(&stamp) && shape.find_group(&mut self.stored, &net.last, is_it) {
             let mut row = self.stored.row().to_vec();
             row[shape.place(Meta::Version)..][..stamp.len()].copy_from_slice(&stamp);

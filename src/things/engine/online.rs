@@ -8,22 +8,26 @@ use super::backlog;
 use super::diff::{Change, Sink};
 use super::marks::save_entry;
 use super::pending::Changes;
+use super::progress::Progress;
 use super::settle::{EXCLUSIVE, lock_relations, maintaining};
 use super::standing::{has_expired, kept_store, matches_entry, staleness};
-use super::step::{apply, compute_all, offer_all};
+use super::step::{apply, compute_all, computed_rows, offer_all};
 use super::survey::{Touched, Work, survey};
 use super::write::{Manner, Writing};
 use crate::capture::Causes;
-use crate::catalog::{Entry, Options, add_recomputes, news, now, registry, with_counters};
+use crate::catalog::{Entry, Options, add_recomputes, news, now, registry};
 use crate::pg::builtin::Timestamp;
 use crate::pg::cursor::RowId;
+use crate::pg::equality::KeySet;
 use crate::pg::error::rehearse;
 use crate::pg::lock::{self, Claim, Mode};
 use crate::pg::memory::Memory;
+use crate::pg::rows::RowStore;
 use crate::pg::snapshot::{Pinned, Snapshot, Writer};
+use crate::pg::value::Value;
 use crate::pg::xact::{self, Committer};
 use crate::pg::{Oid, inval, settings};
-use crate::things::compile::{Store, Thing, load};
+use crate::things::compile::{Meta, Store, Thing, load};
 use std::rc::Rc;
 
 /// Once catching up takes less than this, writers can wait for the rest.
@@ -53,7 +57,8 @@ impl Run {
     /// The caller has the claim. `store` says whether the Thing still needs it.
     fn begin(view: Oid, store: impl Fn(&Entry, &Thing) -> Option<Store>) -> Option<Self> {
         let look = || {
-            let (entry, thing) = (registry().entry(view)?.clone(), load(view)?.usable(view));
+            let entry = registry().entry(view).filter(|entry| !entry.is_paused())?.clone();
+            let thing = load(view)?.usable(view);
             let (store, entry_writer) = (store(&entry, &thing)?, registry().writer(view));
             Some(Self { entry, entry_writer, thing, store, clock: now(), began: xact::wall_clock() })
         };
@@ -61,7 +66,6 @@ impl Run {
         let run = look()?;
         lock_sources(view);
         rehearse(|_| lock::lock_politely(&[view], EXCLUSIVE));
-        with_counters(view, |counters| (counters.rows_read, counters.rows_written) = (0, 0));
         if run.is_void() { Self::begin(view, store) } else { Some(run) }
     }
 
@@ -111,7 +115,14 @@ impl Run {
     }
 
     fn manner<'a>(&self, cause: Option<&'a str>, is_loud: bool) -> Manner<'a> {
-        Manner { cause, is_rebuild: false, is_loud, acts: may_act(self.entry.links.thing, is_loud), is_last: true }
+        Manner {
+            cause,
+            is_rebuild: false,
+            is_loud,
+            acts: may_act(self.entry.links.thing, is_loud),
+            is_late: false,
+            is_last: true,
+        }
     }
 
     fn catch_up(&self) {
@@ -126,7 +137,7 @@ impl Run {
         add_recomputes(self.entry.links.thing, 0, true);
     }
 
-    /// Each step is a transaction, so that the Things which read this one are settled before it is locked.
+    /// Each step is a transaction, so that the last, which holds the lock, has little to commit.
     fn build(&self, committer: &Committer) -> Option<()> {
         let view = self.thing.view;
         let next_step = || {
@@ -157,14 +168,23 @@ impl Run {
     }
 }
 
-/// Builds a Thing that has been resumed. Commits first what has been done so far.
+/// Builds a Thing that has been resumed, and then those that were waiting for it. Commits first what has been
+/// done so far.
 pub fn build(view: Oid, committer: &Committer) {
+    let readers: Vec<Oid> = registry().downstream(view).iter().map(|entry| entry.links.view).collect();
+    [view].into_iter().chain(readers).for_each(|view| build_one(view, committer));
+}
+
+fn build_one(view: Oid, committer: &Committer) {
     // The commit wakes the worker, which would do the same.
     let early = (!Claim::exists(view)).then(|| Claim::on(view));
     committer.commit();
     let _claim = early.unwrap_or_else(|| Claim::on(view));
-    let needs_it =
-        |entry: &Entry, thing: &Thing| thing.store.filter(|_| entry.is_building() && matches_entry(entry, thing));
+    let _progress = Progress::begin(view);
+    let needs_it = |entry: &Entry, thing: &Thing| {
+        let can_be_built = matches_entry(entry, thing) && registry().held_source(&entry.sources).is_none();
+        thing.store.filter(|_| entry.is_building() && can_be_built)
+    };
     while Run::begin(view, needs_it).is_some_and(|run| run.build(committer).is_none()) {
         committer.commit();
     }
@@ -178,26 +198,52 @@ impl Sink for Touched {
     }
 }
 
+fn rows_of_keys(thing: &Thing, rows: &RowStore, keys: &KeySet) -> RowStore {
+    let (mut kept, mut memory) = (computed_rows(thing), Memory::scratch());
+    rows.for_each(|row| memory.turn(|| keys.position(row[0]).into_iter().for_each(|_| kept.push(row))));
+    kept
+}
+
+/// Under the active snapshot.
+fn add_stored_rows(thing: &Thing, store: &Store, keys: &[Value], rows: &mut RowStore) {
+    let (shape, mut cursor) = (&thing.shape, store.cursor(Snapshot::active()));
+    for &key in keys {
+        shape.seek_key(&mut cursor, key);
+        while cursor.advance() {
+            if shape.key().equal(key, cursor.row()[0]) {
+                rows.push(&[&cursor.row()[..shape.types.len()], &[cursor.row()[shape.place(Meta::State)]]].concat());
+            }
+        }
+    }
+}
+
 /// Meanwhile writers keep the stored rows by the old clock, with their actions and history. Under the lock,
 /// the keys that they or the clock changed are set to what the first snapshot gave, and the backlog is added.
 pub fn move_clock(view: Oid) {
     let _claim = Claim::on(view);
+    let _progress = Progress::begin(view);
     let needs_it = |entry: &Entry, thing: &Thing| kept_store(entry, thing).copied().filter(|_| has_expired(entry));
     let Some(run) = Run::begin(view, needs_it) else { return };
     let (thing, cause, first) = (&run.thing, staleness(view), run.first_snapshot());
     let mut touched = Touched::new(thing);
     let fresh = run.under(&first, || compute_all(thing, run.clock.into()));
     run.under(&first, || offer_all(thing, &run.store, &fresh, None, first.get(), &mut touched));
+    let mut patch = touched.keys().map(|keys| run.under(&first, || rows_of_keys(thing, &fresh, keys)));
     run.lock_out_writers();
     if run.is_void() {
         return;
     }
-    let last = Pinned::latest();
+    let (last, by_clock) = (Pinned::latest(), touched.keys().map_or(0, |keys| keys.keys().len()));
     let changes = run.under(&last, || backlog::take(thing));
     run.under(&last, || touched.add_work(thing, run.survey(&changes, run.entry.clock)));
+    // The clock left the writers' other keys as the first snapshot has them.
+    let rows = touched.keys().zip(patch.as_mut()).map_or(&fresh, |(keys, patch)| {
+        run.under(&first, || add_stored_rows(thing, &run.store, &keys.keys()[by_clock..], patch));
+        patch
+    });
     let manner = Manner { is_last: false, ..run.manner(cause.as_deref(), true) };
     let stored = Snapshot::own_and_committed();
-    run.write(manner, &last, |sink| offer_all(thing, &run.store, &fresh, touched.keys(), stored, sink));
+    run.write(manner, &last, |sink| offer_all(thing, &run.store, rows, touched.keys(), stored, sink));
     run.settle(manner, &Pinned::latest(), || run.survey(&changes, run.clock));
     run.finish();
 }

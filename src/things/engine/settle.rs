@@ -7,12 +7,12 @@ use super::acting::may_act;
 use super::diff::Sink;
 use super::marks::{self, save_entry};
 use super::pending::{self, Changes};
-use super::standing::{kept_store, upkeep};
+use super::standing::{has_expired, kept_store, upkeep};
 use super::step::apply;
 use super::survey::{Work, join_locks, survey};
 use super::write::{Manner, Writing};
 use super::{CREATED, REPLACED, backlog, journal};
-use crate::catalog::{Entry, add_recomputes, now, registry};
+use crate::catalog::{Entry, add_recomputes, now, registry, stamp_time};
 use crate::pg::local::Flag;
 use crate::pg::lock::{self, Mode, ValueLock};
 use crate::pg::memory::{Memory, abandoning};
@@ -104,7 +104,11 @@ pub(super) fn lock_relations(views: &[Oid]) {
             entry.sources.iter().for_each(|&source| lock::lock(source, Mode::AccessShare));
         }
         entry.links.into.into_iter().for_each(|table| lock::lock(table, Mode::RowExclusive));
-        for &(reader, _) in registry.readers(view) {
+        for &(reader, _) in registry
+            .readers(view)
+            .iter()
+            .filter(|(reader, _)| registry.entry(*reader).is_some_and(|entry| !entry.is_paused()))
+        {
             waiting.extend((!waiting.contains(&reader)).then_some(reader));
         }
     }
@@ -141,8 +145,12 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: boo
             if rebuild.is_some() || !super::early::may_lock_values() || !commit.try_shared() {
                 commit.exclusively();
             }
-            if registry().entry(view).is_some_and(|entry| backlog::is_wanted(entry)) {
-                backlog::add(view, load(view).as_ref().and_then(|loaded| loaded.thing.as_deref().ok()), &changes);
+            if let Some(entry) = registry().entry(view).filter(|entry| backlog::is_wanted(entry)) {
+                backlog::add(
+                    entry.links,
+                    load(view).as_ref().and_then(|loaded| loaded.thing.as_deref().ok()),
+                    &changes,
+                );
             }
         });
     });
@@ -163,7 +171,7 @@ impl Commit<'_> {
         lock::lock(self.view, mode);
         inval::catch_up();
         let loaded = load(self.view)?;
-        let is_rebuilt = |entry: &Entry| self.rebuild.is_some() && !entry.is_paused() && !entry.is_building();
+        let is_rebuilt = |entry: &Entry| self.rebuild.is_some() && !entry.is_held();
         let is_written = |entry: &&Rc<Entry>| entry.stale.is_none() || entry.is_set || is_rebuilt(entry);
         Some((registry().entry(self.view).filter(is_written)?.clone(), loaded))
     }
@@ -220,7 +228,8 @@ impl Commit<'_> {
         if self.rebuild.is_some() {
             // A quiet rebuild would swallow the edges that the clock makes.
             if self.is_loud() || thing.options.edges.is_empty() || entry.expires.is_none() {
-                entry.clock = now();
+                // The worker may have moved it since this transaction began.
+                entry.clock = now().max(entry.clock.min(stamp_time()));
                 entry.expires = thing.expiry(entry.clock, 0);
             }
             save_entry(&entry);
@@ -236,7 +245,14 @@ impl Commit<'_> {
         let (links, cause, is_loud) = (entry.links, self.rebuild, self.is_loud());
         // What a new definition finds counts as there from the start.
         let acts = (is_loud || !matches!(cause, Some(CREATED | REPLACED))) && may_act(links.thing, is_loud);
-        let manner = Manner { cause, is_rebuild: cause.is_some(), is_loud, acts, is_last: self.is_last };
+        let manner = Manner {
+            cause,
+            is_rebuild: cause.is_some(),
+            is_loud,
+            acts,
+            is_late: cause.is_none() && has_expired(entry),
+            is_last: self.is_last,
+        };
         let step = |sink: &mut dyn Sink| apply(thing, store, work, clock, Snapshot::own_and_committed(), sink);
         let witness = self.witness.as_mut().map(|witness| &mut **witness as _);
         let written = Pinned::latest().get().run(|| Writing { thing, links, store, manner }.run(witness, step));

@@ -49,6 +49,9 @@ pub fn staleness(view: Oid) -> Option<String> {
     let Some(entry) = registry().entry(view).cloned() else {
         return Some("it has not been built in this database".into());
     };
+    if let Some(held) = registry().held_source(&entry.sources).filter(|_| !entry.is_paused()) {
+        return Some(format!("it reads {}, which is stale", title(held.links.view)));
+    }
     if let Err(reason) = upkeep(&entry, thing) {
         return Some(reason.into());
     }

@@ -1,9 +1,9 @@
 //! The one step from touched groups to their new rows. It writes nothing itself, so reads use it too.
 
 use super::diff::{Diff, Sink};
+use super::progress;
 use super::survey::Work;
 use crate::capture::{Causes, Gathered, Group, GroupTable, Totals};
-use crate::catalog::with_counters;
 use crate::pg::HashMap;
 use crate::pg::equality::KeySet;
 use crate::pg::memory::Memory;
@@ -14,9 +14,6 @@ use crate::things::compile::{Delta, Engine, Keyed, Row, Store, Thing};
 
 /// More than a commit takes single locks for, so no one else can be adding a key.
 const MANY_GROUPS: usize = 2 * super::settle::MOST_LOCKS;
-
-/// How many rows a long computation reads or writes between two reports.
-pub(super) const PROGRESS_STEP: i64 = 4096;
 
 /// Sources are read under the active snapshot, and the stored rows under `stored`.
 pub fn apply(thing: &Thing, store: &Store, work: Work, clock: Value, stored: Snapshot, sink: &mut dyn Sink) {
@@ -65,9 +62,7 @@ fn compute(thing: &Thing, keys: Option<&KeySet>, clock: Value, each: EachRow) {
     run(&delta.rows, &mut |row| {
         delta.folder.fold(&mut table, row, 1, Causes::default(), clock);
         read += 1;
-        if keys.is_none() && read % PROGRESS_STEP == 0 {
-            with_counters(thing.view, |counters| counters.rows_read = read);
-        }
+        progress::report(thing.view, read, |counters| &mut counters.rows_read);
     });
     let gathered: Gathered = delta.folder.gather(&[&table], None);
     drop(table);
@@ -90,9 +85,13 @@ fn finish(delta: &Delta, group: &Group, totals: Totals, clock: Value, state: &mu
     delta.values(group, totals.rows, clock)
 }
 
-/// Each row's values, and then its state.
+/// For each row's values, and then its state.
+pub fn computed_rows(thing: &Thing) -> RowStore {
+    RowStore::new(&[&thing.shape.types[..], &[Type::BYTEA]].concat())
+}
+
 pub fn compute_all(thing: &Thing, clock: Value) -> RowStore {
-    let (mut rows, mut memory) = (RowStore::new(&[&thing.shape.types[..], &[Type::BYTEA]].concat()), Memory::scratch());
+    let (mut rows, mut memory) = (computed_rows(thing), Memory::scratch());
     compute(thing, None, clock, &mut |values, state| {
         memory.turn(|| rows.push(&[values, &[state.map(Value::bytea).into()]].concat()))
     });

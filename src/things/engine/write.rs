@@ -5,13 +5,14 @@ use super::diff::{Change, Sink};
 use super::into::IntoTable;
 use super::journal;
 use super::outcome::{Outcome, Stamp};
-use super::step::PROGRESS_STEP;
+use super::progress;
 use super::watcher::Watcher;
 use crate::capture::Causes;
-use crate::catalog::{Links, news, next_version, registry, stamp_time, with_counters};
+use crate::catalog::{Links, news, next_version, now, registry, stamp_time};
 use crate::feed::Tap;
 use crate::pg::Oid;
 use crate::pg::cursor::RowId;
+use crate::pg::equality::KeySet;
 use crate::pg::error::is_rehearsing;
 use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
@@ -19,7 +20,7 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::trigger::Numbered;
 use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
-use crate::things::compile::{Meta, Store, Thing};
+use crate::things::compile::{Row, Store, Thing};
 use std::rc::Rc;
 
 /// Half of each page stays free, so that even a change to every row touches no index.
@@ -36,10 +37,15 @@ struct Readers {
 
 impl Readers {
     fn of(view: Oid, relation: Oid, is_loud: bool) -> Self {
-        let watchers: Vec<_> = registry()
-            .readers(view)
-            .iter()
-            .filter(|(_, read)| *read == relation)
+        let registry = registry();
+        // One that is held computes everything again later.
+        let is_kept = |reader| {
+            registry
+                .entry(reader)
+                .is_some_and(|entry| !entry.is_paused() && registry.held_source(&entry.sources).is_none())
+        };
+        let watchers: Vec<_> = (registry.readers(view).iter())
+            .filter(|&&(reader, read)| read == relation && is_kept(reader))
             .filter_map(|&(reader, _)| Watcher::new(reader, relation, is_loud))
             .collect();
         let tap = Tap::of(relation);
@@ -67,6 +73,8 @@ pub struct Manner<'a> {
     /// Whether the changes are of a kind that acts by default, and whether they do act.
     pub is_loud: bool,
     pub acts: bool,
+    /// The values are by a clock whose time is up.
+    pub is_late: bool,
     /// The transaction will change none of these rows again.
     pub is_last: bool,
 }
@@ -173,6 +181,28 @@ impl<'a> StoreWriter<'a> {
         })
     }
 
+    /// Yesterday's rows must not help to set off today's action. A condition that holds only by the old clock is
+    /// stored as false, so that it can still rise.
+    #[cold]
+    fn doubt_rises(&self, before: Option<&[Value]>, after: &[Value]) -> Row {
+        let (thing, mut row) = (self.thing, Row::from(after));
+        let rises: Vec<usize> =
+            thing.options.edges.iter().filter(|edge| edge.fires(before, Some(after))).map(|edge| edge.column).collect();
+        if !rises.is_empty() {
+            let mut key = KeySet::new(*thing.shape.key());
+            key.insert(after[0]);
+            rises.iter().for_each(|&place| row[place] = false.into());
+            thing.query.some(now().into(), &key, &mut |current| {
+                let is_it = thing.shape.same_group(current, after);
+                rises
+                    .iter()
+                    .filter(|&&place| is_it && current[place].is_true())
+                    .for_each(|&place| row[place] = true.into());
+            });
+        }
+        row
+    }
+
     fn follow(&mut self, before: Option<&[Value]>, after: Option<&[Value]>, stamp: Stamp, is_visible: bool) {
         match &mut self.sequel {
             Sequel::None => {}
@@ -200,10 +230,13 @@ impl<'a> StoreWriter<'a> {
 impl Sink for StoreWriter<'_> {
     fn put(&mut self, Change { old, new, causes }: Change) -> Option<RowId> {
         let shape = &self.thing.shape;
-        let (before, after) = (old.map(|(_, row)| row), new.map(|(values, _)| values));
+        let before = old.map(|(_, row)| row);
+        let doubted = new.filter(|_| self.manner.is_late).map(|(values, _)| self.doubt_rises(before, values));
+        let new = new.map(|(values, state)| (doubted.as_deref().unwrap_or(values), state));
+        let after = new.map(|(values, _)| values);
         let unchanged = before.zip(after).filter(|(before, after)| shape.same_values(before, after, shape.visible));
         let stamp: Stamp = match unchanged {
-            Some((row, _)) => [Meta::Version, Meta::ChangedAt, Meta::Cause].map(|meta| row[shape.place(meta)]),
+            Some((row, _)) => shape.stamp(row),
             None => {
                 self.readers.tell(before, after);
                 if let Some((into, readers)) = self.into.as_mut().filter(|_| !self.manner.is_rebuild) {
@@ -216,9 +249,7 @@ impl Sink for StoreWriter<'_> {
         };
         self.follow(before, after, stamp, unchanged.is_none());
         self.written += 1;
-        if self.written % PROGRESS_STEP == 0 && self.manner.is_rebuild {
-            with_counters(self.links.view, |counters| counters.rows_written = self.written);
-        }
+        progress::report(self.links.view, self.written, |counters| &mut counters.rows_written);
         let Some((values, state)) = new else {
             old.into_iter().for_each(|(id, _)| self.writer.delete(id));
             return None;

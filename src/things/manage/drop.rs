@@ -2,16 +2,17 @@
 
 use super::define::resolve;
 use super::reconcile::{Occasion, reconcile};
-use crate::catalog::{Face, Links, Options, Parts, registry};
+use crate::catalog::{Entry, Face, Links, Options, Parts, registry};
 use crate::pg::error::{Code, Error, OrRaise, amend};
 use crate::pg::lock::{self, Claim, Mode};
 use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::xact::Committer;
 use crate::pg::{Oid, acl, catalog, routine};
 use crate::syntax::{Kind, Name};
-use crate::things::compile::{load, title};
-use crate::things::engine::{build, has_expired, move_clock, upkeep};
+use crate::things::compile::{Thing, load, title};
+use crate::things::engine::{build, has_expired, move_clock, stop_computing, upkeep};
 use crate::things::reading::{kind_of, view_of};
+use std::rc::Rc;
 
 /// Takes no lock. The error points at the name in `text`.
 pub fn find(kind: Kind, text: &str, name: &Name) -> Result<Oid, Error> {
@@ -54,6 +55,7 @@ pub fn lock_for_removal(thing: Oid, sources: Mode) -> Links {
         .iter()
         .flat_map(|entry| &entry.sources)
         .partition(|&&source| registry.behind(source).is_some());
+    registry.behind(thing).into_iter().for_each(|entry| stop_computing(entry.links.view));
     lock::lock_together(&tables, sources);
     super::reconcile::lock_upstream(&upstream);
     lock::lock(thing, Mode::AccessExclusive);
@@ -107,7 +109,7 @@ pub fn refresh(text: &str, name: &Name) {
     let links = links_of(find_owned(text, name));
     let is_building = registry().entry(links.view).is_some_and(|entry| entry.is_building());
     if is_building || Options::of(links.view).is_some_and(|options| options.paused) {
-        let state = if is_building { "being built" } else { "paused" };
+        let state = if is_building { "waiting to be built" } else { "paused" };
         let error =
             Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format!("{} is {state}", title(links.view)));
         error.at(text, name.offset).with_hint("RESUME THING returns once it is built.").raise();
@@ -115,20 +117,29 @@ pub fn refresh(text: &str, name: &Name) {
     reconcile(links, Occasion::Refresh);
 }
 
-/// For the worker: a Thing that has been resumed or whose clock has moved on, or anything stale that can be
-/// built again.
-pub fn refresh_if_due(links: Links, committer: &Committer) {
+/// The entry of a Thing that could be computed now. If another session is at it, the worker must look again, in
+/// case that fails.
+fn ready(links: Links) -> Option<(Rc<Entry>, Rc<Thing>)> {
     lock::lock(links.thing, Mode::AccessShare);
-    let Some(entry) = registry().entry(links.view).filter(|entry| !entry.is_paused()).cloned() else { return };
-    let thing = load(links.view).and_then(|loaded| loaded.thing.as_ref().ok().cloned());
-    let Some(thing) = thing.filter(|thing| thing.obstacle.is_none()) else { return };
     if Claim::exists(links.view) {
-        // It takes over if that session fails.
         Error::new(Code::ERRCODE_LOCK_NOT_AVAILABLE, "another session is computing the thing").raise();
-    } else if entry.is_building() {
+    }
+    let thing = load(links.view)?.thing.as_ref().ok().filter(|thing| thing.obstacle.is_none())?.clone();
+    Some((registry().entry(links.view)?.clone(), thing))
+}
+
+/// For the worker: a Thing that has been resumed.
+pub fn build_if_due(links: Links, committer: &Committer) {
+    if ready(links).is_some_and(|(entry, _)| entry.is_building()) {
         with_any_snapshot(|| reconcile(links, Occasion::Altered));
         build(links.view, committer);
-    } else if has_expired(&entry) && upkeep(&entry, &thing).is_ok() {
+    }
+}
+
+/// For the worker: a Thing whose clock has moved on, or anything stale that can be built again.
+pub fn refresh_if_due(links: Links) {
+    let Some((entry, thing)) = ready(links).filter(|(entry, _)| !entry.is_held()) else { return };
+    if has_expired(&entry) && upkeep(&entry, &thing).is_ok() {
         move_clock(links.view);
     } else if has_expired(&entry) || entry.stale.is_some() {
         with_any_snapshot(|| reconcile(links, Occasion::Refresh));

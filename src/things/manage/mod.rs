@@ -13,6 +13,6 @@ mod triggers;
 
 pub use create::create;
 pub use ddl::{around_ddl, own_ddl};
-pub use drop::{drop_things, find, find_as, refresh, refresh_if_due};
+pub use drop::{build_if_due, drop_things, find, find_as, refresh, refresh_if_due};
 pub use guard::refuse_write;
 pub use steer::steer;

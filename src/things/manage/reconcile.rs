@@ -16,7 +16,7 @@ use crate::pg::{Oid, acl, inval, spi, xact};
 use crate::syntax::Kind;
 use crate::things::compile::{Feed, Loaded, Thing, load, title};
 use crate::things::engine::{
-    check_rows, fits_into, load_new, make_loud, matches_entry, request_rebuild, save_entry, settle_early,
+    check_rows, due, fits_into, load_new, make_loud, matches_entry, request_rebuild, save_entry, settle_early,
 };
 use std::rc::Rc;
 
@@ -129,9 +129,25 @@ pub fn reconcile(links: Links, occasion: Occasion) {
 
 /// Why it is not to be built here and now.
 fn held_back(thing: &Thing, occasion: &Occasion, before: Option<&Entry>) -> Option<&'static str> {
-    let is_resumed = !matches!(occasion, Occasion::Defined { .. })
-        && before.is_some_and(|entry| entry.is_paused() || entry.is_building());
-    if thing.options.paused { Some(Entry::PAUSED) } else { is_resumed.then_some(Entry::BUILDING) }
+    let is_resumed = !matches!(occasion, Occasion::Defined { .. }) && before.is_some_and(Entry::is_held);
+    let sources: Vec<Oid> = thing.sources.iter().map(|source| source.oid).collect();
+    let must_wait = is_resumed || registry().held_source(&sources).is_some();
+    if thing.options.paused { Some(Entry::PAUSED) } else { must_wait.then_some(Entry::BUILDING) }
+}
+
+/// The Things that read this one would work on rows that are no longer kept. Each is built again after it.
+pub fn hold_readers(view: Oid) {
+    let readers: Vec<Oid> =
+        registry().downstream(view).iter().filter(|entry| !entry.is_held()).map(|entry| entry.links.view).collect();
+    // What this transaction has written still acts.
+    readers.iter().filter(|&&reader| !due(reader).is_empty()).for_each(|&reader| settle_early(reader, None));
+    for reader in readers {
+        lock::lock_politely(&[reader], Mode::Exclusive);
+        let entry = registry().entry(reader).filter(|entry| !entry.is_held()).cloned();
+        entry
+            .into_iter()
+            .for_each(|entry| save_entry(&Entry { stale: Some(Entry::BUILDING.into()), ..Entry::clone(&entry) }));
+    }
 }
 
 pub fn may_watch(owner: Oid, mut sources: impl Iterator<Item = Oid>) -> Result<(), Error> {
@@ -270,11 +286,12 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
     if is_store_new || entry.is_set && matches!(occasion, Occasion::Defined { .. }) {
         feed::restart(links.thing);
     }
-    if thing.history.is_some() {
+    // For the pruning, and for the Things that have been waiting for this one.
+    if thing.history.is_some() || before.is_some_and(Entry::is_held) {
         board::post_at_commit(Work::Upkeep, 0);
     }
     if held.is_some() {
-        return;
+        return hold_readers(links.view);
     }
     let was_stale = before.is_some_and(|before| before.stale.is_some());
     if was_stale {

@@ -1,7 +1,7 @@
 //! `PAUSE THING`, `RESUME THING` and `SET THING`.
 
 use super::drop::{find_owned, links_of};
-use super::reconcile::{Occasion, may_watch, reconcile};
+use super::reconcile::{Occasion, hold_readers, may_watch, reconcile};
 use super::triggers;
 use crate::catalog::{Entry, Links, Options, Parts, registry};
 use crate::jobs::board::{self, Work};
@@ -10,7 +10,7 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::{Oid, catalog};
 use crate::syntax::{Name, Steering};
 use crate::things::compile::{load, title};
-use crate::things::engine::{acts_on_rebuilds, due, save_entry, settle_early};
+use crate::things::engine::{acts_on_rebuilds, due, save_entry, settle_early, stop_computing};
 
 /// Gives the view of a Thing that now waits to be built.
 pub fn steer(text: &str, name: &Name, steering: Steering) -> Option<Oid> {
@@ -64,12 +64,14 @@ fn pause(links: Links) {
         return;
     }
     let tables = || registry().entry(links.view).map_or_else(Vec::new, |entry| entry.tables.clone());
+    stop_computing(links.view);
     lock::lock_politely(&tables(), Mode::AccessExclusive);
     // What this transaction has written still acts.
     if !due(links.view).is_empty() {
         settle_early(links.view, None);
     }
     change(links, |options| options.paused = true);
+    hold_readers(links.view);
     triggers::remove_unwanted(&tables(), &Parts::of_view(links.view), &[]);
     if let Some(entry) = registry().entry(links.view) {
         save_entry(&Entry { stale: Some(Entry::PAUSED.into()), ..Entry::clone(entry) });
@@ -85,6 +87,9 @@ fn resume(links: Links) {
     may_watch(owner, thing.sources.iter().map(|source| source.oid)).or_raise();
     // For the triggers, and so that no transaction has written without them.
     lock::lock_politely(&thing.tables, Mode::ShareRowExclusive);
+    // Commits to the Things that it reads pass it over.
+    let upstream = thing.sources.iter().filter_map(|source| Some(registry().behind(source.oid)?.links.view));
+    lock::lock_politely(&upstream.collect::<Vec<_>>(), Mode::Exclusive);
     change(links, |options| {
         (options.paused, options.acts_on_resume) = (false, options.acts_on_resume || acts_on_rebuilds())
     });

@@ -1,6 +1,5 @@
 //! Finding the rows in which two versions of a Thing differ, by sorting them together.
 
-use crate::pg::builtin::{self, FLOAT4OID, FLOAT8OID};
 use crate::pg::equality::Equality;
 use crate::pg::memory::Memory;
 use crate::pg::rows::Sorter;
@@ -33,7 +32,7 @@ impl<'a> Pairing<'a> {
     }
 
     /// Gives the rows of each version that the other lacks, a few at a time. Those of one group come together.
-    pub fn finish(self, mut each: impl FnMut([Vec<Vec<Value>>; 2])) {
+    pub fn finish(self, agree: fn(&Equality, Value, Value) -> bool, mut each: impl FnMut([Vec<Vec<Value>>; 2])) {
         let Self { types, mut sorter, mut memory, .. } = self;
         let (equalities, mut row) = (types.iter().map(|&ty| Equality::of(ty)).collect::<Vec<_>>(), Vec::new());
         let mut more = sorter.next(&mut row);
@@ -60,16 +59,4 @@ impl<'a> Pairing<'a> {
             });
         }
     }
-}
-
-/// The query rounds a float sum at every row, and a Thing only once.
-fn agree(equality: &Equality, a: Value, b: Value) -> bool {
-    let tolerance = match equality.base() {
-        FLOAT4OID => 1e-4,
-        FLOAT8OID => 1e-10,
-        _ => return equality.ty.same_image(a, b) || equality.equal(a, b),
-    };
-    let [x, y] = [a, b].map(|value| builtin::to_float(&equality.ty, value));
-    equality.equal(a, b)
-        || !a.is_null() && !b.is_null() && (x - y).is_finite() && (x - y).abs() <= tolerance * x.abs().max(y.abs())
 }

@@ -11,7 +11,7 @@ use crate::pg::memory::Memory;
 use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::{Type, Value};
 use crate::syntax::{Fragment, Spliced};
-use crate::things::compile::{History, Mark, Meta, Record, STAMP, Store, Thing, title};
+use crate::things::compile::{History, Mark, Meta, STAMP, Store, Thing, title};
 use crate::things::engine::has_journal;
 
 pub fn history_sql(relation: Oid, offset: usize, key: &Fragment) -> Spliced {
@@ -42,7 +42,7 @@ pub fn show_history(call: &Call) -> Value {
     let mut columns = visible_columns(relation);
     columns.iter_mut().zip(&shape.types).for_each(|(column, &ty)| column.ty = ty);
     let (row_type, mut memory) = (RowType::new(&columns[..shape.visible]), Memory::scratch());
-    history.each_of_key(shape, Snapshot::active(), given_key(call, 1, &thing).into(), |record| {
+    history.each_since(shape, Snapshot::active(), given_key(call, 1, &thing), Timestamp::MIN, |record| {
         let [before, after] = [record.before(shape), record.after(shape)];
         memory.turn(|| rows.push(&[record.at().into(), record.cause(), row_type.jsonb(before), row_type.jsonb(after)]));
     });
@@ -95,24 +95,11 @@ pub fn show_as_of(call: &Call) -> Value {
     }
     while stored.advance() {
         if key.is_none_or(|key| shape.key().equal(key, stored.row()[0])) {
-            offer(stored.row(), &stored.row()[shape.types.len()..]);
+            offer(stored.row(), &shape.stamp(stored.row()));
         }
     }
-    let replaced_later = |record: Record| {
-        record
-            .before(shape)
-            .filter(|_| record.at() > time)
-            .into_iter()
-            .for_each(|row| offer(row, &row[shape.visible..]));
-    };
-    match key {
-        Some(key) => history.each_of_key(shape, snapshot, key, replaced_later),
-        None => {
-            let mut records = history.by_time(snapshot, false, true);
-            while records.advance() && Record(records.row()).at() > time {
-                replaced_later(Record(records.row()));
-            }
-        }
-    }
+    history.each_since(shape, snapshot, key, time, |record| {
+        record.before(shape).into_iter().for_each(|row| offer(row, &row[shape.visible..]))
+    });
     NOTHING
 }

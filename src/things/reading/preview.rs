@@ -4,31 +4,35 @@
 use super::pairing::Pairing;
 use super::reader::Reader;
 use super::show::visible_columns;
-use crate::catalog::{Entry, now, registry};
+use crate::catalog::{now, registry};
 use crate::pg::builtin::RowType;
 use crate::pg::error::{Code, Error, amend, rehearse};
 use crate::pg::fdw::{Order, Probe, Table};
 use crate::pg::function::{Call, NOTHING, RowSet};
 use crate::pg::lock::{self, Mode};
-use crate::pg::parse::Parsed;
+use crate::pg::memory::Memory;
+use crate::pg::parse::{self, Parsed};
 use crate::pg::rows::RowStore;
 use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::{Type, Value};
 use crate::pg::{HashSet, Oid, catalog, spi, xact};
-use crate::syntax::{Fragment, Spliced, quote_literal};
+use crate::syntax::{Fragment, quote_literal};
 use crate::things::compile::{Thing, change_name, load};
 use crate::things::engine::{Touched, before_reading, due, may_act, sees_early_settles, staleness, survey};
 use std::rc::Rc;
 
-pub fn what_if_sql(text: &str, statements: &[Fragment], parameters: u16) -> String {
-    for statement in statements {
-        let source = Spliced::from(statement.clone());
-        if !amend(|| Parsed::one(&statement.text), |error| error.traced(&source, text)).changes_rows() {
-            let error =
-                Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "WHAT IF takes only INSERT, UPDATE, DELETE and MERGE");
-            error.at(text, statement.offset).with_hint("Write statements that change rows.").raise();
-        }
+fn check(statement: &str) {
+    if parse::split(statement).len() > 1 || !Parsed::one(statement).changes_rows() {
+        let error =
+            Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "WHAT IF takes only INSERT, UPDATE, DELETE and MERGE");
+        error.with_hint("Write statements that change rows.").raise();
     }
+}
+
+pub fn what_if_sql(text: &str, statements: &[Fragment], parameters: u16) -> String {
+    statements
+        .iter()
+        .for_each(|statement| amend(|| check(&statement.text), |error| error.traced(&statement.clone().into(), text)));
     let literals: Vec<_> = statements.iter().map(|statement| quote_literal(&statement.text)).collect();
     let parameters: String = (1..=parameters).map(|number| format!(", ${number}")).collect();
     format!("SELECT * FROM asql.what_if(ARRAY[{}]{parameters}) ORDER BY 1, 2", literals.join(", "))
@@ -39,18 +43,22 @@ struct Preview {
     thing: Rc<Thing>,
     touched: Touched,
     after: RowStore,
+    /// Then the rows before come from the query too, which rounds float sums in its own way.
+    ran_query: bool,
 }
 
 /// `asql.what_if(statements, parameters...)`.
 pub fn what_if(call: &Call) -> Value {
     let out = call.rows(&[Type::TEXT, Type::TEXT, Type::TEXT, Type::JSONB, Type::JSONB, Type::TEXT]);
-    let statements = call.required(0, "the statements").elements();
+    let statements: Vec<String> =
+        call.required(0, "the statements").elements().into_iter().filter_map(Value::present).map(Value::text).collect();
+    statements.iter().for_each(|statement| check(statement));
     let parameters: Vec<_> =
         call.arg_equalities().iter().map(|equality| equality.ty).zip(call.args()).skip(1).collect();
     xact::next_command();
     let earlier = Pinned::statement();
     let (previews, snapshot) = rehearse(|outside| {
-        statements.iter().filter_map(|sql| sql.present()).for_each(|sql| spi::perform(&sql.text(), &parameters));
+        statements.iter().for_each(|sql| spi::perform(sql, &parameters));
         spi::execute("SET CONSTRAINTS ALL IMMEDIATE");
         xact::end_command();
         let mut snapshot = outside.run(Pinned::statement);
@@ -61,8 +69,14 @@ pub fn what_if(call: &Call) -> Value {
         if before_reading(&mut relations.into_iter(), snapshot.get()) {
             outside.run(|| snapshot = Pinned::statement());
         }
-        for Preview { thing, touched, after, .. } in &mut previews {
-            read(thing, touched, snapshot.get(), |row| after.push(row));
+        let mut memory = Memory::scratch();
+        for Preview { thing, touched, after, ran_query, .. } in &mut previews {
+            // Copies, since the rollback frees the toasted values.
+            let copy = |row: &[Value]| {
+                thing.shape.types.iter().zip(row).map(|(ty, &value)| ty.copy(value)).collect::<Vec<_>>()
+            };
+            let reader = Reader::new(thing.clone(), snapshot.get()).within_snapshot();
+            *ran_query = read(reader, touched, |row| memory.turn(|| after.push(&copy(row))));
         }
         (previews, snapshot)
     });
@@ -73,10 +87,8 @@ pub fn what_if(call: &Call) -> Value {
 /// Those that the caller may read. If the statements settled something early, its changes are no longer known.
 fn find_touched(snapshot: Snapshot, knows_changes: bool) -> Vec<Preview> {
     let registry = registry();
-    let mut entries: Vec<&Rc<Entry>> = registry.entries().collect();
-    entries.sort_by_key(|entry| registry.rank(entry.links.view));
     let (mut changed, mut previews) = (HashSet::default(), Vec::new());
-    for entry in entries {
+    for entry in registry.ranked() {
         let (view, relation, changes) = (entry.links.view, entry.links.thing, due(entry.links.view));
         let is_written = entry.tables.iter().any(|&table| lock::is_held(table, Mode::RowExclusive));
         let reads_changed = entry
@@ -103,17 +115,18 @@ fn find_touched(snapshot: Snapshot, knows_changes: bool) -> Vec<Preview> {
             thing.run(|| snapshot.run(|| touched.add_work(&thing, survey(&thing, &changes, clock.into(), None))));
         }
         let after = RowStore::spill_file(&thing.shape.types);
-        previews.push(Preview { relation, thing, touched, after });
+        previews.push(Preview { relation, thing, touched, after, ran_query: false });
     }
     previews
 }
 
-fn read(thing: &Rc<Thing>, touched: &Touched, snapshot: Snapshot, mut each: impl FnMut(&[Value])) {
-    let mut reader = Reader::new(thing.clone(), snapshot).within_snapshot();
+/// Says whether that ran the query.
+fn read(mut reader: Reader, touched: &Touched, mut each: impl FnMut(&[Value])) -> bool {
     reader.start(touched.keys().map_or(Probe::Range(Vec::new()), |keys| Probe::Keys(keys.keys().to_vec())), Order::Any);
     while let Some(row) = reader.next() {
         each(row);
     }
+    reader.runs_query()
 }
 
 impl Preview {
@@ -125,7 +138,8 @@ impl Preview {
             Error::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, "a thing was replaced during WHAT IF").raise();
         }
         let mut pairing = Pairing::new(shape, shape.types.len());
-        read(thing, &self.touched, snapshot, |row| pairing.add(row, false));
+        let reader = Reader::new(thing.clone(), snapshot).within_snapshot();
+        read(if self.ran_query { reader.by_query() } else { reader }, &self.touched, |row| pairing.add(row, false));
         self.after.for_each(|row| pairing.add(row, true));
         let (name, row_type) = (catalog::shortest_name(self.relation), RowType::new(&columns));
         let is_kept = registry().upstream(&[self.relation]).iter().all(|entry| entry.is_set || entry.stale.is_none());
@@ -147,12 +161,15 @@ impl Preview {
                 Some(acts.join(", ")).filter(|acts| !acts.is_empty()).as_deref().into(),
             ]);
         };
-        pairing.finish(|[before, mut after]| {
-            for old in &before {
-                let is_its = |new: &Vec<Value>| shape.same_group(old, new);
-                show(Some(old), after.iter().position(is_its).map(|at| after.swap_remove(at)).as_deref());
-            }
-            after.iter().for_each(|new| show(None, Some(new)));
-        });
+        pairing.finish(
+            |equality, a, b| equality.ty.same_image(a, b),
+            |[before, mut after]| {
+                for old in &before {
+                    let is_its = |new: &Vec<Value>| shape.same_group(old, new);
+                    show(Some(old), after.iter().position(is_its).map(|at| after.swap_remove(at)).as_deref());
+                }
+                after.iter().for_each(|new| show(None, Some(new)));
+            },
+        );
     }
 }

@@ -157,6 +157,15 @@ impl Reader {
         Self { gauge: None, ..self }
     }
 
+    pub fn by_query(self) -> Self {
+        Self { gauge: None, cursor: None, store: None, pending: Pending::None, ..self }
+    }
+
+    /// Once it has started.
+    pub fn runs_query(&self) -> bool {
+        self.store.is_none() && self.gauge.is_none()
+    }
+
     pub fn has_only_stored_rows(&self) -> bool {
         self.store.is_some() && matches!(self.pending, Pending::None) && self.overlay.is_none()
     }

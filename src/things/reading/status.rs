@@ -45,7 +45,7 @@ pub fn status(call: &Call) -> Value {
         counters.full_recomputes.into(),
         thing.map(|thing| thing.strategy()).into(),
         waiting_for.as_str().into(),
-        thing.filter(|_| state != "active" && Claim::exists(view)).map(|thing| progress(thing)).as_deref().into(),
+        thing.filter(|_| state != "active" && state != "paused").and_then(|thing| progress(thing)).as_deref().into(),
         definition(relation, view).as_deref().into(),
     ]);
     NOTHING
@@ -86,7 +86,11 @@ fn waiting_for(thing: &Thing) -> String {
 }
 
 /// The planner's guess at the rows to read is that for the largest table.
-fn progress(thing: &Thing) -> String {
+fn progress(thing: &Thing) -> Option<String> {
+    let counters = with_counters(thing.view, |counters| *counters);
+    if !Claim::exists(thing.view) {
+        return counters.has_failed.then(|| "failed, and will be tried again; see the server's log".into());
+    }
     let size = |source: &Source| {
         source
             .tree
@@ -96,13 +100,13 @@ fn progress(thing: &Thing) -> String {
             .map(|table| table.estimated_rows())
             .sum::<f64>()
     };
-    match with_counters(thing.view, |counters| (counters.rows_read, counters.rows_written)) {
+    Some(match (counters.rows_read, counters.rows_written) {
         (0, 0) => "running its query".into(),
         (read, 0) => {
             format!("read {read} of about {} rows", thing.sources.iter().map(size).fold(read as f64, f64::max).round())
         }
         (_, written) => format!("stored {written} rows"),
-    }
+    })
 }
 
 fn tables_of(view: Oid) -> Vec<Oid> {

@@ -5,8 +5,10 @@ use super::pairing::Pairing;
 use super::reader::Reader;
 use super::show::{select_and_define, visible_columns};
 use crate::catalog::registry;
+use crate::pg::builtin::{self, FLOAT4OID, FLOAT8OID};
 use crate::pg::catalog::regclass;
 use crate::pg::cursor::Cursor;
+use crate::pg::equality::Equality;
 use crate::pg::fdw::{Order, Probe, Table};
 use crate::pg::function::{Call, NOTHING, RowSet};
 use crate::pg::lock::Mode;
@@ -66,7 +68,7 @@ impl Comparison<'_> {
         let (mut pairing, mut differences) = (Pairing::new(&self.thing.shape, self.thing.shape.visible), 0);
         rows(&mut |row| pairing.add(row, false));
         self.thing.run(|| self.thing.query.all(self.clock, &mut |row| pairing.add(row, true)));
-        pairing.finish(|unpaired| {
+        pairing.finish(agree, |unpaired| {
             for (side, rows) in [side, "query"].into_iter().zip(unpaired) {
                 differences += rows.len();
                 rows.iter().for_each(|values| self.out.push(&[&[side.into()], &values[..]].concat()));
@@ -74,4 +76,16 @@ impl Comparison<'_> {
         });
         differences
     }
+}
+
+/// The query rounds a float sum at every row, and a Thing only once.
+fn agree(equality: &Equality, a: Value, b: Value) -> bool {
+    let tolerance = match equality.base() {
+        FLOAT4OID => 1e-4,
+        FLOAT8OID => 1e-10,
+        _ => return equality.ty.same_image(a, b) || equality.equal(a, b),
+    };
+    let [x, y] = [a, b].map(|value| builtin::to_float(&equality.ty, value));
+    equality.equal(a, b)
+        || !a.is_null() && !b.is_null() && (x - y).is_finite() && (x - y).abs() <= tolerance * x.abs().max(y.abs())
 }
