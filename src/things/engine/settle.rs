@@ -128,6 +128,7 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: boo
                 changes: &changes,
                 rebuild,
                 is_last,
+                acts: false,
                 witness: witness.as_mut().map(|witness| &mut **witness as _),
             };
             let is_set = thing.as_ref().map_or_else(
@@ -142,6 +143,9 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: boo
                 });
                 return;
             }
+            // What a new definition finds counts as there from the start.
+            commit.acts = (commit.is_loud() || !matches!(rebuild, Some(CREATED | REPLACED)))
+                && registry().entry(view).is_some_and(|entry| may_act(entry.links.thing, commit.is_loud()));
             if rebuild.is_some() || !super::early::may_lock_values() || !commit.try_shared() {
                 commit.exclusively();
             }
@@ -162,6 +166,8 @@ struct Commit<'a> {
     changes: &'a [Rc<Changes>],
     rebuild: Option<&'a str>,
     is_last: bool,
+    /// Asked under the writer's own settings.
+    acts: bool,
     witness: Option<&'a mut dyn Sink>,
 }
 
@@ -243,8 +249,7 @@ impl Commit<'_> {
     fn write(&mut self, entry: &Entry, thing: &Thing, store: &Store, work: Work) {
         let (whole, clock): (bool, Value) = (matches!(work, Work::Whole(_)), entry.clock.into());
         let (links, cause, is_loud) = (entry.links, self.rebuild, self.is_loud());
-        // What a new definition finds counts as there from the start.
-        let acts = (is_loud || !matches!(cause, Some(CREATED | REPLACED))) && may_act(links.thing, is_loud);
+        let acts = self.acts;
         let manner = Manner {
             cause,
             is_rebuild: cause.is_some(),

@@ -41,6 +41,15 @@ pub fn has_unseen_rows(entry: &Entry) -> bool {
 
 /// Why reads run the query, whatever their snapshot.
 pub fn staleness(view: Oid) -> Option<String> {
+    staleness_besides(view, &mut Vec::new())
+}
+
+/// Each Thing is looked at once, however many paths lead to it.
+fn staleness_besides(view: Oid, seen: &mut Vec<Oid>) -> Option<String> {
+    if seen.contains(&view) {
+        return None;
+    }
+    seen.push(view);
     let loaded = load(view)?;
     let thing = match &loaded.thing {
         Ok(thing) => thing,
@@ -61,7 +70,9 @@ pub fn staleness(view: Oid) -> Option<String> {
         );
     }
     thing.sources.iter().find_map(|source| match source.feed {
-        Feed::Thing(upstream) => staleness(upstream).map(|_| format!("it reads {}, which is stale", title(upstream))),
+        Feed::Thing(upstream) => {
+            staleness_besides(upstream, seen).map(|_| format!("it reads {}, which is stale", title(upstream)))
+        }
         _ => None,
     })
 }
