@@ -28,16 +28,8 @@ impl Relation {
 
     /// Whether this transaction has a lock of a kind that only DDL and maintenance take.
     pub fn is_being_altered(relation: Oid) -> bool {
-        let tag = pg_sys::LOCKTAG {
-            locktag_field1: super::xact::database().to_u32(),
-            locktag_field2: relation.to_u32(),
-            locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
-            ..Default::default()
-        };
-        // The tag's default type is that of a relation.
-        let is_attaching = super::versions::holds_lock(&tag, pg_sys::ShareUpdateExclusiveLock as i32);
-        is_attaching
-            || [Mode::ShareRowExclusive, Mode::AccessExclusive].into_iter().any(|mode| lock::is_held(relation, mode))
+        use Mode::{AccessExclusive, ShareRowExclusive, ShareUpdateExclusive};
+        [ShareUpdateExclusive, ShareRowExclusive, AccessExclusive].into_iter().any(|mode| lock::is_held(relation, mode))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Heavyweight locks, held until the transaction ends unless released.
 
-use super::error::{Code, check_for_interrupts, subtransaction};
+use super::error::{Code, Error, check_for_interrupts, subtransaction};
 use super::{process, role, versions, xact};
 use pgrx::pg_sys::{self, LOCKTAG, Oid};
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ pub enum Mode {
     None = pg_sys::NoLock as i32,
     AccessShare = pg_sys::AccessShareLock as i32,
     RowExclusive = pg_sys::RowExclusiveLock as i32,
+    ShareUpdateExclusive = pg_sys::ShareUpdateExclusiveLock as i32,
     Share = pg_sys::ShareLock as i32,
     ShareRowExclusive = pg_sys::ShareRowExclusiveLock as i32,
     Exclusive = pg_sys::ExclusiveLock as i32,
@@ -60,17 +61,36 @@ pub fn lock_together(relations: &[Oid], mode: Mode) {
 /// later. `lock_timeout` limits the whole.
 pub fn lock_politely(relations: &[Oid], mode: Mode) {
     const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+    const ONE_WAIT: Duration = Duration::from_millis(20);
     // A deadlock must be found within one try, or it never would be.
     const ONE_TRY: [(&std::ffi::CStr, &std::ffi::CStr); 2] = [(c"lock_timeout", c"40"), (c"deadlock_timeout", c"20")];
     // SAFETY: reads a setting.
     let limit = Some(unsafe { pg_sys::LockTimeout } as u64).filter(|&limit| limit > 0).map(Duration::from_millis);
     let (began, mut pause) = (Instant::now(), Duration::from_millis(10));
-    let lock_all = || relations.iter().for_each(|&relation| lock(relation, mode));
-    while let Err(error) = subtransaction(|| role::with_settings_as(pg_sys::GucContext::PGC_SUSET, &ONE_TRY, lock_all))
-    {
-        if !error.is(Code::ERRCODE_LOCK_NOT_AVAILABLE) || limit.is_some_and(|limit| began.elapsed() >= limit) {
+    let mut order = relations.to_vec();
+    loop {
+        let (try_began, mut held) = (Instant::now(), 0);
+        let lock_all = || {
+            for &relation in &order {
+                // Once the try is over, it takes only what is free.
+                if try_began.elapsed() < ONE_WAIT {
+                    lock(relation, mode);
+                } else if !try_lock(relation, mode) {
+                    Error::new(Code::ERRCODE_LOCK_NOT_AVAILABLE, "canceling statement due to lock timeout").raise();
+                }
+                held += 1;
+            }
+        };
+        let one_try = || role::with_settings_as(pg_sys::GucContext::PGC_SUSET, &ONE_TRY, lock_all);
+        let Err(error) = subtransaction(one_try) else { return };
+        // Letting go of this try's own locks has ended such a deadlock.
+        let is_busy =
+            error.is(Code::ERRCODE_LOCK_NOT_AVAILABLE) || held > 0 && error.is(Code::ERRCODE_T_R_DEADLOCK_DETECTED);
+        if !is_busy || limit.is_some_and(|limit| began.elapsed() >= limit) {
             error.raise();
         }
+        // Writers reach that one first.
+        order[..=held].rotate_right(1);
         process::nap(pause);
         pause = LONGEST_PAUSE.min(2 * pause);
     }

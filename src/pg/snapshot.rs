@@ -82,13 +82,16 @@ pub fn with_any_snapshot<T>(work: impl FnOnce() -> T) -> T {
 /// For a procedure that is about to wait. If the client called it directly, it holds back no vacuum
 /// meanwhile, unless its transaction keeps one snapshot throughout.
 pub fn without_snapshot<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: a procedure's COMMIT drops the portal's snapshot in just this way, and it is made again below.
+    // SAFETY: a procedure's COMMIT drops the portal's snapshots in just this way, and the one is made again below.
     unsafe {
         let portal = pg_sys::ActivePortal
             .as_mut()
             .filter(|portal| pg_sys::ActiveSnapshotSet() && portal.portalSnapshot == pg_sys::GetActiveSnapshot());
         let dropped = portal.map(|portal| {
             portal.portalSnapshot = std::ptr::null_mut();
+            // It keeps the toasted values of the portal's rows, of which there are none yet.
+            let held = std::mem::take(&mut portal.holdSnapshot);
+            pg_sys::UnregisterSnapshotFromOwner(held, portal.resowner);
             pg_sys::PopActiveSnapshot();
         });
         pg_sys::InvalidateCatalogSnapshot();
