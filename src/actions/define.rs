@@ -102,7 +102,7 @@ impl Checker<'_> {
                 Field::Secret(name) => secrets::check_use(name, self.owner),
                 Field::Value(path) => self.scope.find(path).map(drop).map_err(|(message, hint)| invalid(message, hint)),
             };
-            self.at(origin(offset), checked);
+            checked.map_err(|error| error.at(self.text, origin(offset))).or_raise();
         }
         text
     }

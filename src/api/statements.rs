@@ -8,6 +8,7 @@ use crate::pg::prepared::Statements;
 use crate::pg::{settings, xact};
 use crate::syntax::{self, Command, Filter, Kind, Object, Report, Spliced, Statement, Steering};
 use crate::{cells, crons, jobs, live, queues, secrets, tables, things};
+use std::rc::Rc;
 
 const SHOW: Statements = Statements(include_str!("show.sql"));
 
@@ -64,12 +65,12 @@ pub fn report(text: &str) -> Translation {
         _ => None,
     };
     let inner = if let Report::WhatIf { statements, .. } = report { statements } else { Vec::new() };
-    let inner = inner.into_iter().map(|statement| translation(statement.into(), text, None)).collect();
+    let text = Rc::<str>::from(text);
+    let inner = inner.into_iter().map(|statement| translation(statement.into(), text.clone(), None)).collect();
     Translation { inner, ..translation(sql, text, hint) }
 }
 
-fn translation(sql: Spliced, text: &str, hint: Option<&'static str>) -> Translation {
-    let text = text.to_owned();
+fn translation(sql: Spliced, text: Rc<str>, hint: Option<&'static str>) -> Translation {
     Translation {
         sql: sql.text.clone(),
         locate: Box::new(move |error| hint.into_iter().fold(error.traced(&sql, &text), Error::or_hint)),

@@ -113,6 +113,7 @@ pub(super) fn statement_list(cursor: &mut Cursor, hint: &str) -> Parsed<Vec<Frag
         if !statements.is_empty() && cursor.eat_symbol(b')') {
             return Ok(statements);
         }
+        cursor.check_room(&statements)?;
         let length = outline(cursor.rest().iter().copied())
             .position(|item| item.depth == 0 && matches!(item.token.bytes, b";" | b")"));
         statements.push(cursor.fragment(length.unwrap_or(0), hint)?);
@@ -125,6 +126,7 @@ fn notify(cursor: &mut Cursor, followers: Followers) -> Parsed<Action> {
     loop {
         let offset = cursor.offset();
         if cursor.eat(&["header"]) {
+            cursor.check_room(&headers)?;
             headers.push(cursor.string(NOTIFY_FORM)?);
         } else if cursor.eat(&["signed"]) {
             let hint = "Write SIGNED WITH and the name of a secret.";

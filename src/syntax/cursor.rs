@@ -14,6 +14,8 @@ use super::outline::outline;
 
 /// How many characters of an unexpected token an error repeats.
 const MAX_QUOTED_CHARS: usize = 40;
+/// PostgreSQL compares the items of many lists pair by pair, and cannot be cancelled meanwhile.
+const MOST_ITEMS: usize = 1000;
 
 pub(super) struct Cursor<'a> {
     text: &'a str,
@@ -129,11 +131,26 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn names(&mut self, hint: &str) -> Parsed<Vec<Name>> {
-        let mut names = vec![self.name(hint)?];
+        self.list(|cursor| cursor.name(hint))
+    }
+
+    /// One or more items, parted by commas.
+    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = vec![item(self)?];
         while self.eat_symbol(b',') {
-            names.push(self.name(hint)?);
+            self.check_room(&items)?;
+            items.push(item(self)?);
         }
-        Ok(names)
+        Ok(items)
+    }
+
+    /// Before one more is read.
+    pub fn check_room<T>(&self, items: &[T]) -> Parsed<()> {
+        if items.len() < MOST_ITEMS {
+            return Ok(());
+        }
+        let message = format!("a list can have at most {MOST_ITEMS} items");
+        Err(SyntaxError::too_large(self.offset(), message, "Leave some out, or use several statements."))
     }
 
     pub fn string(&mut self, hint: &str) -> Parsed<Fragment> {

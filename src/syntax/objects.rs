@@ -24,10 +24,7 @@ fn name(cursor: &mut Cursor, object: Object, hint: &str) -> Parsed<Name> {
 pub(super) fn drop(cursor: &mut Cursor, object: Object) -> Parsed<Command> {
     let hint = &format!("Write DROP {} [IF EXISTS] name [, ...] [CASCADE | RESTRICT].", object.keyword());
     let if_exists = cursor.eat(&["if", "exists"]);
-    let mut names = vec![name(cursor, object, hint)?];
-    while cursor.eat_symbol(b',') {
-        names.push(name(cursor, object, hint)?);
-    }
+    let names = cursor.list(|cursor| name(cursor, object, hint))?;
     let cascade = !cursor.eat(&["restrict"]) && cursor.eat(&["cascade"]);
     cursor.expect_end(hint)?;
     Ok(Command::DropObject { object, names, if_exists, cascade })

@@ -81,12 +81,9 @@ impl Key {
 }
 
 /// Reads one or more items, between parentheses and parted by commas.
-fn each_item(cursor: &mut Cursor, hint: &str, mut item: impl FnMut(&mut Cursor) -> Parsed<()>) -> Parsed<()> {
+fn each_item(cursor: &mut Cursor, hint: &str, item: impl FnMut(&mut Cursor) -> Parsed<()>) -> Parsed<()> {
     expect_symbol(cursor, b'(', hint)?;
-    item(cursor)?;
-    while cursor.eat_symbol(b',') {
-        item(cursor)?;
-    }
+    cursor.list(item)?;
     expect_symbol(cursor, b')', hint)
 }
 
@@ -114,6 +111,7 @@ pub(super) fn create_rules(cursor: &mut Cursor, or_replace: bool) -> Parsed<Comm
         }
         let mut rules = Vec::new();
         while rules.is_empty() || !cursor.at_symbol(b',') && !cursor.at_symbol(b')') {
+            cursor.check_room(&rules)?;
             let offset = cursor.offset();
             rules.push((rule(cursor)?, offset));
         }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::error::{Checked, TemplateError};
 
+const MOST_FIELDS: usize = 1000;
 const FORM: &str =
     "Write a field as {{name}}, {{name.part}} or {{secret:name}}, with double quotes around an unusual name.";
 
@@ -39,6 +40,10 @@ pub(super) fn find(text: &str) -> Checked<Vec<Slot>> {
         // Of a longer run of braces, the last two open the field.
         while scanner.eat("{") {}
         let start = scanner.position - "{{".len();
+        if slots.len() == MOST_FIELDS {
+            let message = format!("a template can have at most {MOST_FIELDS} fields");
+            return Err(TemplateError::new(start, message, "Put the values together in one field."));
+        }
         let field = scanner.field()?;
         if !scanner.eat("}}") {
             return Err(TemplateError::new(start, "field is not closed by \"}}\"", FORM));

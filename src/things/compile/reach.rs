@@ -4,6 +4,7 @@ use super::clock::{self, Tick};
 use super::rules::{Culprit, Refusal};
 use crate::catalog::{Face, Parts};
 use crate::pg::catalog::{self, TypeShape};
+use crate::pg::error::check_stack_depth;
 use crate::pg::expr::{Expr, Keyword, Kind};
 use crate::pg::lock::Mode;
 use crate::pg::query::{Clause, Query, Range, TableRef};
@@ -314,6 +315,7 @@ impl Survey<'_> {
         if !self.functions.insert(oid) {
             return Ok(());
         }
+        check_stack_depth();
         let routine = Routine::of(oid);
         if certain {
             self.check(&routine, culprit)?;

@@ -28,6 +28,8 @@ use crate::{resident, syntax};
 use std::rc::Rc;
 
 pub(super) const INCOMPLETE: Code = Code::ERRCODE_UNDEFINED_OBJECT;
+/// Compiling a Thing, and running its query in place of its rows, recurse along its chain.
+const LONGEST_CHAIN: usize = 32;
 
 pub struct Source {
     pub oid: Oid,
@@ -98,6 +100,8 @@ pub struct Thing {
     pub sources: Vec<Source>,
     pub engine: Engine,
     pub tick: Option<Tick>,
+    /// The length of the longest chain of Things that ends with it.
+    depth: usize,
     /// It runs only built-in immutable code, which no setting changes.
     pub plain: bool,
     can_reside: bool,
@@ -162,7 +166,8 @@ impl Thing {
                         .map(|reach| (reach, query.columns()))
                 })
                 .map_err(|refusal| refusal.error)?;
-            let obstacle = obstacle(&reach, watched)?.or(invalid.filter(|_| !reach.plain));
+            let (obstacle, depth) = follow_chain(&reach, watched)?;
+            let obstacle = obstacle.or(invalid.filter(|_| !reach.plain));
             let Reach { query, tick, plain, uses_code, fingerprint, .. } = reach;
             let sources: Vec<Source> = reach.sources.into_iter().map(Source::new).collect();
             let tables = sources
@@ -199,6 +204,7 @@ impl Thing {
                 sources,
                 engine,
                 tick,
+                depth,
                 plain,
                 uses_code,
                 fingerprint,
@@ -208,6 +214,11 @@ impl Thing {
             })
         };
         owner.run(|| compile(memory))
+    }
+
+    /// The views of the Things that it reads directly, other than through an `INTO` table.
+    pub fn upstream(&self) -> impl Iterator<Item = Oid> {
+        self.sources.iter().filter_map(|source| if let Feed::Thing(view) = source.feed { Some(view) } else { None })
     }
 
     /// Runs the Thing's expressions as they must be: as its owner, under its settings.
@@ -271,8 +282,9 @@ impl Thing {
     }
 }
 
-/// Why the stored rows cannot be kept for now, though the query can run.
-fn obstacle(reach: &Reach, watched: &mut Vec<Oid>) -> Result<Option<String>, Error> {
+/// Why the stored rows cannot be kept for now, though the query can run; and the Thing's depth.
+fn follow_chain(reach: &Reach, watched: &mut Vec<Oid>) -> Result<(Option<String>, usize), Error> {
+    let mut depth = 1;
     let mut obstacle = reach.detaching.then(|| "a partition is being detached".to_string());
     for source in &reach.sources {
         if let Feed::Thing(view) = source.feed
@@ -281,9 +293,15 @@ fn obstacle(reach: &Reach, watched: &mut Vec<Oid>) -> Result<Option<String>, Err
             watched.extend(&loaded.watched);
             let upstream = loaded.thing.as_ref().map_err(Error::clone)?;
             obstacle = obstacle.or(upstream.obstacle.clone());
+            depth = depth.max(upstream.depth + 1);
         }
     }
-    Ok(obstacle)
+    if depth > LONGEST_CHAIN {
+        let message = format!("a chain can have at most {LONGEST_CHAIN} things");
+        let error = Error::new(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, message);
+        return Err(error.with_hint("Read a thing that comes earlier in the chain, or its tables."));
+    }
+    Ok((obstacle, depth))
 }
 
 /// Also makes the query select the values that are stored out of sight.

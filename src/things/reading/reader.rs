@@ -17,7 +17,7 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, catalog, xact};
 use crate::resident::{Resident, Set};
-use crate::things::compile::{Feed, Store, Thing, load};
+use crate::things::compile::{Store, Thing, load};
 use crate::things::engine::{
     Changes, apply, due, has_expired, has_unseen_rows, is_maintaining, sees_early_settles, survey, upkeep,
 };
@@ -75,20 +75,35 @@ pub struct Reader {
 
 /// Whether the stored rows are the query's result under this snapshot, apart from own changes.
 fn is_trusted(entry: &Entry, thing: &Thing, snapshot: Snapshot) -> bool {
+    if !is_trusted_alone(entry, thing, snapshot) {
+        return false;
+    }
+    // Each is looked at once, however many paths lead to it.
+    let (mut seen, mut waiting) = (Vec::new(), Vec::from_iter(thing.upstream()));
+    while let Some(view) = waiting.pop() {
+        if seen.contains(&view) {
+            continue;
+        }
+        seen.push(view);
+        let (entry, loaded) = (registry().entry(view).cloned(), load(view));
+        match entry.zip(loaded.as_ref().and_then(|loaded| loaded.thing.as_ref().ok())) {
+            Some((entry, thing)) if due(view).is_empty() && is_trusted_alone(&entry, thing, snapshot) => {
+                waiting.extend(thing.upstream())
+            }
+            _ => return false,
+        }
+    }
+    true
+}
+
+fn is_trusted_alone(entry: &Entry, thing: &Thing, snapshot: Snapshot) -> bool {
     // A build reads the latest rows, whatever its transaction's snapshot.
     let built = registry()
         .writer(thing.view)
         .is_some_and(|writer| snapshot.sees(writer) && !(xact::is_repeatable() && writer.is_this_transaction()));
-    let upstream_settled = thing.sources.iter().all(|source| {
-        let Feed::Thing(view) = source.feed else { return true };
-        let (entry, loaded) = (registry().entry(view).cloned(), load(view));
-        let thing = loaded.as_ref().and_then(|loaded| loaded.thing.as_ref().ok());
-        entry.zip(thing).is_some_and(|(entry, thing)| due(view).is_empty() && is_trusted(&entry, thing, snapshot))
-    });
     upkeep(entry, thing).is_ok()
         && sees_early_settles(snapshot)
         && built
-        && upstream_settled
         && !has_expired(entry)
         && !has_unseen_rows(entry)
 }
