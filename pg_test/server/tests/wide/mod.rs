@@ -1,6 +1,9 @@
 //! Tests that need other servers, languages or a browser. `make test-all` runs them, and so does
 //! `make test-wide [FILTER=module]`, after `scripts/wide-setup` has installed what they need.
 
+mod clients;
+mod soak;
+
 use std::env;
 use std::path::PathBuf;
 
