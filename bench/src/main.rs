@@ -1,6 +1,7 @@
 //! Times asql beside its rivals, and prints the ratios as Markdown. `make bench` runs it.
 
 mod contender;
+mod features;
 mod grouping;
 mod jobs;
 mod memory;
@@ -73,6 +74,10 @@ fn run(options: &Options) -> Result<()> {
     }
     let wants_sizes = options.wants(memory::NAME) && options.contenders.contains(&Contender::Cells);
     let sizes = wants_sizes.then(|| memory::run(&server)).transpose()?;
+    let mut features = Vec::new();
+    for measure in features::MEASURES.iter().filter(|m| options.wants(m.name) && options.needs_asql()) {
+        features.push((measure, (measure.run)(&server, options)?));
+    }
     let mut jobs = Vec::new();
     for measure in jobs::MEASURES.iter().filter(|m| options.wants(m.name)) {
         jobs.push((measure, (measure.run)(&server, options)?));
@@ -90,6 +95,9 @@ fn run(options: &Options) -> Result<()> {
     }
     if !writes.is_empty() || !rest.is_empty() || sizes.is_some() {
         println!("\nEvery summary equals its query, no Thing was recomputed whole, and every set stayed in memory.");
+    }
+    if !features.is_empty() {
+        println!("\n{}\n\nEvery feature was seen to run, and gave the exact result.", report::features(&features));
     }
     if !jobs.is_empty() {
         println!("\n{}\n\nEvery job took effect once.", report::jobs(&jobs));

@@ -1,7 +1,7 @@
 //! The command line.
 
 use crate::contender::Contender;
-use crate::{Result, jobs, memory, rest, writes};
+use crate::{Result, features, jobs, memory, rest, writes};
 
 pub struct Options {
     /// Empty means all.
@@ -58,8 +58,9 @@ fn parse_contenders(list: &str) -> Result<Vec<Contender>> {
 fn workload_names() -> Vec<&'static str> {
     let writes = writes::WORKLOADS.iter().map(|workload| workload.name);
     let rest = rest::MEASURES.iter().map(|measure| measure.name);
+    let features = features::MEASURES.iter().map(|measure| measure.name);
     let jobs = jobs::MEASURES.iter().map(|measure| measure.name);
-    writes.chain(rest).chain([memory::NAME]).chain(jobs).collect()
+    writes.chain(rest).chain([memory::NAME]).chain(features).chain(jobs).collect()
 }
 
 pub fn usage() -> String {

@@ -1,8 +1,11 @@
 //! Runs pgbench.
 
+use std::fs;
+
 use asql_cluster::Cluster;
 
 use crate::Result;
+use crate::server::Server;
 
 /// What pgbench printed.
 pub fn run(cluster: &Cluster, db: &str, args: &[&str]) -> Result<String> {
@@ -26,4 +29,17 @@ pub fn time(cluster: &Cluster, db: &str, seconds: u32, args: &[&str]) -> Result<
         (Some(0.0), Some(tps)) => Ok(1e6 / tps),
         _ => Err(format!("pgbench did not run cleanly in {db}:\n{printed}").into()),
     }
+}
+
+/// As `time`, for 16 clients that run `script` and commit durably. Round 0 only warms up, and is shorter.
+pub fn time_16_writers(server: &Server, db: &str, script: &str, round: usize) -> Result<f64> {
+    let path = server.cluster.dir().join("script.sql");
+    fs::write(&path, server.sized(script))?;
+    let file = format!("--file={}", path.display());
+    time(
+        &server.cluster,
+        db,
+        if round == 0 { 1 } else { 2 },
+        &["--client=16", "--jobs=2", "--protocol=prepared", &file],
+    )
 }

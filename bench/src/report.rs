@@ -1,6 +1,7 @@
 //! Medians and ratios as Markdown tables.
 
 use crate::contender::Contender;
+use crate::features;
 use crate::jobs::{self, Figures, Target};
 use crate::memory::{self, Sizes};
 use crate::rest::Measure;
@@ -41,21 +42,10 @@ fn judge(workload: &Workload, times: &Times, subject: Contender) -> Option<[Stri
     let (time, baseline) = (of(times, subject)?, of(times, Contender::NoSummary)?);
     let target = of(workload.targets, subject);
 
-    let (ratio, met) = match workload.driver {
-        // Noise has swamped the trigger's cost, so there is nothing to divide by.
-        Driver::Procedure { .. } if best <= baseline => return None,
-        Driver::Procedure { .. } => {
-            let ratio = (time - baseline) / (best - baseline);
-            let met = target.map(|target| verdict(target, ratio <= target));
-            (format!("{ratio:.2}× added cost"), met)
-        }
-        Driver::Pgbench => {
-            let ratio = best / time;
-            let met = target.map(|target| verdict(target, ratio >= target));
-            (format!("{ratio:.2}× throughput"), met)
-        }
-    };
-    Some([ratio, met.unwrap_or(ABSENT.to_owned())])
+    match workload.driver {
+        Driver::Procedure { .. } => by_added_cost(baseline, best, time, target),
+        Driver::Pgbench => Some(by_throughput(best / time, target)),
+    }
 }
 
 /// `times` has the rival's time, then that of each of the measure's subjects.
@@ -72,11 +62,8 @@ pub fn rest(results: &[(&Measure, Vec<f64>)], contenders: &[Contender]) -> Strin
         }
         for ((subject, target), &time) in measure.subjects(contenders).zip(&times[1..]) {
             let name = subject.map_or(measure.name.to_owned(), |c| format!("{}, {}", measure.name, c.heading()));
-            let ratio = time / rival;
-            rows.push(row(
-                name,
-                [three_digits(time), format!("{ratio:.2}× its time"), verdict(target, ratio <= target)],
-            ));
+            let [ratio, verdict] = by_time(time / rival, target);
+            rows.push(row(name, [three_digits(time), ratio, verdict]));
         }
     }
     table(&rows)
@@ -87,6 +74,35 @@ pub fn memory(sizes: &Sizes) -> String {
     let target = format!("{}, {}", memory::TARGET, outcome(sizes.set <= memory::TARGET));
     let row = vec![memory::NAME.to_owned(), three_digits(sizes.table), three_digits(sizes.set), target];
     table(&[heading.map(String::from).to_vec(), row])
+}
+
+pub fn features(results: &[(&features::Measure, Vec<features::Figures>)]) -> String {
+    let heading = ["Measure", "Rival", "Bare table", "Rival's figure", "asql", "Ratio", "Target"];
+    let mut rows = vec![heading.map(String::from).to_vec()];
+    for (measure, cases) in results {
+        let (unit, micros) =
+            if matches!(measure.target, features::Target::Wait(_)) { ("ms", 1e3) } else { ("µs", 1.0) };
+        let shown =
+            |time: Option<f64>| time.map_or(ABSENT.to_owned(), |n| format!("{} {unit}", three_digits(n / micros)));
+        for figures in cases {
+            let name =
+                figures.case.as_ref().map_or(measure.name.to_owned(), |case| format!("{}, {case}", measure.name));
+            let times = [figures.bare, Some(figures.rival), Some(figures.asql)].map(shown);
+            let judged = judge_feature(measure.target, figures).unwrap_or([ABSENT; 2].map(String::from));
+            rows.push([name, measure.rival.to_owned()].into_iter().chain(times).chain(judged).collect());
+        }
+    }
+    table(&rows)
+}
+
+fn judge_feature(target: features::Target, figures: &features::Figures) -> Option<[String; 2]> {
+    let features::Figures { bare, rival, asql, .. } = *figures;
+    Some(match target {
+        features::Target::Time(most) => by_time(asql / rival, most),
+        features::Target::AddedCost(most) => by_added_cost(bare?, rival, asql, most)?,
+        features::Target::Throughput(least) => by_throughput(rival / asql, Some(least)),
+        features::Target::Wait(most) => [ABSENT.to_owned(), format!("{most} ms, {}", outcome(asql <= most * 1e3))],
+    })
 }
 
 /// A row for each rival, or one where there is none.
@@ -109,16 +125,24 @@ pub fn jobs(results: &[(&jobs::Measure, Figures)]) -> String {
 
 fn judge_jobs(target: Target, asql: Option<f64>, rival: Option<f64>) -> Option<[String; 2]> {
     Some(match target {
-        Target::Throughput(least) => {
-            let ratio = asql? / rival?;
-            [format!("{ratio:.2}× throughput"), verdict(least, ratio >= least)]
-        }
-        Target::Latency(most) => {
-            let ratio = asql? / rival?;
-            [format!("{ratio:.2}× its time"), verdict(most, ratio <= most)]
-        }
+        Target::Throughput(least) => by_throughput(asql? / rival?, Some(least)),
+        Target::Latency(most) => by_time(asql? / rival?, most),
         Target::Rate(least) => [ABSENT.to_owned(), format!("{least}, {}", outcome(asql? >= least))],
     })
+}
+
+fn by_time(ratio: f64, most: f64) -> [String; 2] {
+    [format!("{ratio:.2}× its time"), verdict(most, ratio <= most)]
+}
+
+fn by_throughput(ratio: f64, least: Option<f64>) -> [String; 2] {
+    [format!("{ratio:.2}× throughput"), least.map_or(ABSENT.to_owned(), |least| verdict(least, ratio >= least))]
+}
+
+/// `None` where noise has swamped the rival's cost, so that there is nothing to divide by.
+fn by_added_cost(baseline: f64, rival: f64, time: f64, most: Option<f64>) -> Option<[String; 2]> {
+    let ratio = (rival > baseline).then(|| (time - baseline) / (rival - baseline))?;
+    Some([format!("{ratio:.2}× added cost"), most.map_or(ABSENT.to_owned(), |most| verdict(most, ratio <= most))])
 }
 
 fn verdict(target: f64, met: bool) -> String {
@@ -184,6 +208,19 @@ mod tests {
         assert_eq!(verdict(Target::Throughput(4.0), Some(2.0)).unwrap(), "4×, met");
         assert_eq!(verdict(Target::Latency(1.0), Some(2.0)).unwrap(), "1×, missed");
         assert_eq!(verdict(Target::Rate(9.0), None).unwrap(), "9, missed");
+    }
+
+    #[test]
+    fn judges_each_feature_by_its_own_target() {
+        let judged = |name, bare, rival, asql| {
+            let measure = features::MEASURES.iter().find(|measure| measure.name == name).unwrap();
+            judge_feature(measure.target, &features::Figures { case: None, bare, rival, asql }).unwrap()
+        };
+        assert_eq!(judged("cache-hit", None, 2.0, 1.0), ["0.50× its time", "1×, met"]);
+        assert_eq!(judged("when", Some(10.0), 15.0, 16.0), ["1.20× added cost", "1.1×, missed"]);
+        assert_eq!(judged("keep", Some(10.0), 15.0, 20.0), ["2.00× added cost", "-"]);
+        assert_eq!(judged("resume", None, 200e3, 101e3), ["-", "100 ms, missed"]);
+        assert_eq!(judged("live-16", Some(30.0), 120.0, 40.0), ["3.00× throughput", "2×, met"]);
     }
 
     #[test]

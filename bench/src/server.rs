@@ -23,6 +23,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("full_page_writes", "off"),
     // Compiling would only slow the statement-level trigger.
     ("jit", "off"),
+    // Room for an answer for each order.
+    ("asql.cache_memory", "128MB"),
 ];
 
 pub struct Server {
@@ -89,6 +91,11 @@ impl Database {
         Ok(self.client.query_one(sql, &[])?)
     }
 
+    /// The one `bigint` that `sql` returns.
+    pub fn number(&mut self, sql: &str) -> Result<i64> {
+        Ok(self.row(sql)?.try_get(0)?)
+    }
+
     /// Microseconds, commit included.
     pub fn time(&mut self, sql: &str) -> Result<f64> {
         let start = Instant::now();
@@ -105,7 +112,7 @@ impl Database {
 
     pub fn check_summary(&mut self, grouping: Grouping) -> Result<()> {
         let query = grouping.render(sql!("differences"));
-        match self.client.query_one(&query, &[])?.get::<_, i64>(0) {
+        match self.number(&query)? {
             0 => Ok(()),
             rows => Err(format!("{}: summary and query differ in {rows} rows", self.name).into()),
         }

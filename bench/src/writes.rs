@@ -1,7 +1,5 @@
 //! What keeping a summary costs a writer.
 
-use std::fs;
-
 use crate::contender::Contender::{self, Cells, Thing};
 use crate::grouping::Grouping;
 use crate::options::Options;
@@ -88,9 +86,9 @@ pub const WORKLOADS: &[Workload] = &[
 /// Each contender's median, in microseconds per transaction or row.
 pub type Times = Vec<(Contender, f64)>;
 
-struct Entrant {
+pub struct Entrant {
     contender: Contender,
-    db: Database,
+    pub db: Database,
     full_recomputes: Option<i64>,
 }
 
@@ -119,9 +117,14 @@ impl Workload {
         Ok(times)
     }
 
-    fn enter(&self, server: &Server, contender: Contender) -> Result<Entrant> {
-        let mut db = server.database(contender.name(), contender.needs_asql())?;
-        db.execute(&contender.create_sql(self.grouping))?;
+    pub fn enter(&self, server: &Server, contender: Contender) -> Result<Entrant> {
+        self.enter_as(server, contender, contender.name(), &contender.create_sql(self.grouping))
+    }
+
+    /// For a variant of the contender, which the template `create` makes in the database `name`.
+    pub fn enter_as(&self, server: &Server, contender: Contender, name: &'static str, create: &str) -> Result<Entrant> {
+        let mut db = server.database(name, contender.needs_asql())?;
+        db.execute(&self.grouping.render(create))?;
         if let Driver::Procedure { .. } = self.driver {
             db.execute(&server.sized(self.sql))?;
         }
@@ -130,23 +133,16 @@ impl Workload {
         Ok(Entrant { contender, full_recomputes: full_recomputes.transpose()?, db })
     }
 
-    fn sample(&self, server: &Server, db: &mut Database, round: usize) -> Result<f64> {
+    pub fn sample(&self, server: &Server, db: &mut Database, round: usize) -> Result<f64> {
         // No sample inherits the dead rows of the last.
         db.execute("VACUUM")?;
-        let warm_up = round == 0;
         match self.driver {
-            Driver::Procedure { units } => db.time_workload(if warm_up { units.min(20_000) } else { units }, round),
-            Driver::Pgbench => {
-                let script = server.cluster.dir().join("script.sql");
-                fs::write(&script, server.sized(self.sql))?;
-                let file = format!("--file={}", script.display());
-                let args = ["--client=16", "--jobs=2", "--protocol=prepared", &file];
-                pgbench::time(&server.cluster, db.name, if warm_up { 1 } else { 2 }, &args)
-            }
+            Driver::Procedure { units } => db.time_workload(if round == 0 { units.min(20_000) } else { units }, round),
+            Driver::Pgbench => pgbench::time_16_writers(server, db.name, self.sql, round),
         }
     }
 
-    fn check(&self, entrant: &mut Entrant) -> Result<()> {
+    pub fn check(&self, entrant: &mut Entrant) -> Result<()> {
         if entrant.contender != Contender::NoSummary {
             entrant.db.check_summary(self.grouping)?;
         }

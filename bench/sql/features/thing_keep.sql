@@ -1,0 +1,1 @@
+CREATE THING summary KEY {key} KEEP 30 DAYS AS {query};

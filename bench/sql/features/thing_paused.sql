@@ -1,0 +1,1 @@
+CREATE THING summary KEY {key} AS {query} WITH NO DATA;

@@ -1,0 +1,1 @@
+CREATE TABLE users (id int, email text, site text, role text, code text, name text, age int);
