@@ -30,6 +30,7 @@ mod jobs;
 mod lifecycle;
 mod live;
 mod lookups;
+mod managing;
 mod own_writes;
 mod partitions;
 mod pgbench;

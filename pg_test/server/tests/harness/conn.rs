@@ -76,6 +76,16 @@ impl Conn {
         self.row(&format!("SELECT {condition}")) == "t"
     }
 
+    #[track_caller]
+    pub fn until(&self, condition: &str) {
+        wait_until(condition, || self.holds(condition));
+    }
+
+    /// The server's time at this moment.
+    pub fn now(&self) -> String {
+        self.row("SELECT clock_timestamp()")
+    }
+
     /// The named columns of each row, for statements that cannot stand in a `FROM` clause.
     #[track_caller]
     pub fn pick(&self, columns: &[&str], sql: &str) -> Vec<String> {
@@ -107,6 +117,12 @@ impl Conn {
                 .collect(),
             Err(error) => panic!("{}", Failure::new(sql, error)),
         }
+    }
+
+    /// Each result column, like `qty int8`.
+    #[track_caller]
+    pub fn signature(&self, sql: &str) -> Vec<String> {
+        self.columns(sql).iter().map(|(name, ty)| format!("{name} {ty}")).collect()
     }
 
     #[track_caller]
@@ -183,9 +199,20 @@ impl Pending {
     /// Returns once the statement has gone as far as it can, where either way is right.
     #[track_caller]
     pub fn blocked_or_done(self) -> Pending {
+        self.done_or("pg_blocking_pids(pid) <> '{}'")
+    }
+
+    /// Likewise, for a statement that may rather sleep than queue for a lock.
+    #[track_caller]
+    pub fn waiting_or_done(self) -> Pending {
+        self.done_or("(pg_blocking_pids(pid) <> '{}' OR wait_event_type IN ('Extension', 'Timeout'))")
+    }
+
+    #[track_caller]
+    fn done_or(self, activity: &str) -> Pending {
         let observer = Conn::open(self.conn.config.clone());
-        let blocked = format!("pg_blocking_pids({}) <> '{{}}'", self.conn.pid);
-        wait_until(&format!("{} waits or ends", self.sql), || self.is_done() || observer.holds(&blocked));
+        let waits = format!("EXISTS (SELECT FROM pg_stat_activity WHERE pid = {} AND {activity})", self.conn.pid);
+        wait_until(&format!("{} waits or ends", self.sql), || self.is_done() || observer.holds(&waits));
         self
     }
 

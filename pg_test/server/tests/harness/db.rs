@@ -126,6 +126,14 @@ impl Db {
         output.lines().map(str::to_owned).collect()
     }
 
+    /// A new database, restored from a plain dump of this one.
+    #[track_caller]
+    pub fn restored(&self, options: &[&str]) -> Db {
+        let copy = self.server.database_without_extension();
+        copy.psql(&output_of(self.command("pg_dump").args(options), ""));
+        copy
+    }
+
     /// How many objects of each kind exist, to show that a statement leaves none behind.
     pub fn footprint(&self) -> Vec<String> {
         let catalogs = [

@@ -10,19 +10,23 @@ pub mod sqlstate {
     pub const DATA_EXCEPTION: &str = "22";
     pub const OUT_OF_RANGE: &str = "22003";
     pub const DIVISION_BY_ZERO: &str = "22012";
+    pub const INVALID_PARAMETER: &str = "22023";
     pub const UNIQUE_VIOLATION: &str = "23505";
     pub const IN_FAILED_TRANSACTION: &str = "25P02";
     pub const READ_ONLY_TRANSACTION: &str = "25006";
     pub const DEPENDENT_OBJECTS: &str = "2BP01";
     pub const SERIALIZATION_FAILURE: &str = "40001";
+    pub const DEADLOCK: &str = "40P01";
     pub const INSUFFICIENT_PRIVILEGE: &str = "42501";
     pub const SYNTAX_ERROR: &str = "42601";
     pub const UNDEFINED_COLUMN: &str = "42703";
+    pub const DATATYPE_MISMATCH: &str = "42804";
     pub const GROUPING_ERROR: &str = "42803";
     pub const WRONG_OBJECT_TYPE: &str = "42809";
     pub const UNDEFINED_FUNCTION: &str = "42883";
     pub const UNDEFINED_TABLE: &str = "42P01";
     pub const DUPLICATE_TABLE: &str = "42P07";
+    pub const WRONG_STATE: &str = "55000";
     pub const QUERY_CANCELED: &str = "57014";
 }
 

@@ -1,5 +1,6 @@
 //! What the tests are written in: databases, connections, errors, Things, sets and their oracle.
 
+pub mod acts;
 mod conn;
 mod db;
 mod failure;
@@ -10,10 +11,10 @@ mod thing;
 
 use std::time::{Duration, Instant};
 
-pub use conn::Conn;
+pub use conn::{Conn, Pending};
 pub use db::{Db, Server, output_of};
 pub use failure::{Failure, sqlstate};
-pub use gate::Gate;
+pub use gate::{Gate, Stall};
 pub use thing::Thing;
 
 pub const ISOLATION_LEVELS: [&str; 3] = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"];

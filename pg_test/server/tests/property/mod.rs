@@ -3,6 +3,8 @@
 //! A case follows from its seed alone. `ASQL_SEED=n` runs that one case, `ASQL_CASES=n` sets how
 //! many run, and with both the run starts at that seed. A failure prints the seed and the script.
 
+mod ledger;
+mod managed;
 mod query;
 mod schema;
 mod script;
@@ -15,19 +17,13 @@ use std::thread;
 use fastrand::Rng;
 
 use crate::harness::{Db, NO_ROWS};
-use schema::{Oracle, Schema};
+use schema::{Oracle, Schema, Things};
 use script::{Transcript, Writer};
 
 #[test]
 fn one_writer() {
-    for_each_case(0..120, |rng, case| {
-        let mut writer = case.writer(0, 1);
-        for _ in 0..8 {
-            for step in writer.plan_transaction(rng) {
-                writer.take(&step);
-            }
-            case.check_from_outside();
-        }
+    for_each_case(Things::Plain, 0..120, |rng, case| {
+        case.writer(0, 1).run_transactions(rng, 8, || case.check_from_outside());
     });
 }
 
@@ -35,21 +31,8 @@ fn one_writer() {
 /// hang if a writer held, before its commit, anything that another needs.
 #[test]
 fn interleaved_writers() {
-    for_each_case(100_000..100_050, |rng, case| {
-        let mut writers = [0, 1, 2].map(|lane| (case.writer(lane, 3), Vec::new().into_iter()));
-        let mut transactions_left = 12;
-        while transactions_left > 0 || writers.iter().any(|(_, steps)| steps.len() > 0) {
-            let (writer, steps) = &mut writers[rng.usize(..3)];
-            if steps.len() == 0 && transactions_left > 0 {
-                *steps = writer.plan_transaction(rng).into_iter();
-                transactions_left -= 1;
-            }
-            let Some(step) = steps.next() else { continue };
-            writer.take(&step);
-            if steps.len() == 0 {
-                case.check_from_outside();
-            }
-        }
+    for_each_case(Things::Plain, 100_000..100_050, |rng, case| {
+        case.interleave(rng, || case.check_from_outside());
     });
 }
 
@@ -57,7 +40,7 @@ fn interleaved_writers() {
 #[test]
 fn racing_writers() {
     const WRITERS: usize = 4;
-    for_each_case(200_000..200_030, |rng, case| {
+    for_each_case(Things::Plain, 200_000..200_030, |rng, case| {
         let barrier = &Barrier::new(WRITERS);
         let race = |mut writer: Writer, mut rng: Rng| {
             for _ in 0..12 {
@@ -96,6 +79,24 @@ impl Case<'_> {
         Writer::new(self.db.connect(), &self.schema, &self.transcript, lane, lanes)
     }
 
+    /// Steps three writers' transactions in a seeded order, and calls `after_each` when one has ended.
+    fn interleave(&self, rng: &mut Rng, mut after_each: impl FnMut()) {
+        let mut writers = [0, 1, 2].map(|lane| (self.writer(lane, 3), Vec::new().into_iter()));
+        let mut transactions_left = 12;
+        while transactions_left > 0 || writers.iter().any(|(_, steps)| steps.len() > 0) {
+            let (writer, steps) = &mut writers[rng.usize(..3)];
+            if steps.len() == 0 && transactions_left > 0 {
+                *steps = writer.plan_transaction(rng).into_iter();
+                transactions_left -= 1;
+            }
+            let Some(step) = steps.next() else { continue };
+            writer.take(&step);
+            if steps.len() == 0 {
+                after_each();
+            }
+        }
+    }
+
     fn check_from_outside(&self) {
         self.read_from_outside(|_| true);
     }
@@ -117,7 +118,7 @@ impl Case<'_> {
 
     /// The answers came from stored rows, and cheaply where the query allows it.
     fn check_fast_path(&self) {
-        for oracle in self.schema.oracles.iter().filter(|oracle| !oracle.is_table) {
+        for oracle in self.schema.objects() {
             let (db, thing) = (self.db, &oracle.thing);
             if thing.is_set && self.transcript.contains("TRUNCATE") {
                 db.assert_loads(thing);
@@ -125,7 +126,7 @@ impl Case<'_> {
             db.assert_current(thing);
             if oracle.is_delta {
                 assert_eq!(db.status(thing, "strategy"), "delta", "{}", thing.name);
-                if !self.transcript.contains("TRUNCATE") {
+                if !self.transcript.contains("TRUNCATE") && !self.transcript.contains("RESUME") {
                     assert_eq!(db.counter(thing, "full_recomputes"), 0, "{}", thing.name);
                 }
             }
@@ -133,11 +134,11 @@ impl Case<'_> {
     }
 }
 
-fn for_each_case(default_seeds: Range<u64>, exercise: impl Fn(&mut Rng, &Case)) {
+fn for_each_case(things: Things, default_seeds: Range<u64>, exercise: impl Fn(&mut Rng, &Case)) {
     let db = Db::empty();
     for seed in seeds(default_seeds) {
         let mut rng = Rng::with_seed(seed);
-        let case = Case { db: &db, schema: Schema::generate(&mut rng), transcript: Transcript::new(seed) };
+        let case = Case { db: &db, schema: Schema::generate(&mut rng, things), transcript: Transcript::new(seed) };
         for statement in &case.schema.statements {
             case.transcript.record("setup", statement);
             db.run(statement);

@@ -44,6 +44,13 @@ pub struct Relation {
     pub reaches_into: bool,
 }
 
+/// The query of a Thing.
+pub struct Grouping {
+    pub relation: Relation,
+    /// The query with one more column, which tells apart the rows of one key.
+    pub with_subgroup: String,
+}
+
 /// A `FROM` item, and the columns it brings into scope.
 struct Source {
     sql: String,
@@ -82,14 +89,16 @@ impl<'a> Generator<'a> {
     }
 
     /// A query for a Thing whose key is `k`.
-    pub fn thing(mut self) -> Relation {
+    pub fn thing(mut self) -> Grouping {
         let width = *pick(self.rng, &[1, 1, 2, 2, 2, 2, 3, 3, 4]);
         let source = self.join_tree(width);
-        let mut query = self.grouped(&source, true);
+        let mut grouping = self.grouped(&source, true);
         if !self.ctes.is_empty() {
-            query.sql = format!("WITH {} {}", self.ctes.join(", "), query.sql);
+            for sql in [&mut grouping.relation.sql, &mut grouping.with_subgroup] {
+                *sql = format!("WITH {} {sql}", self.ctes.join(", "));
+            }
         }
-        query
+        grouping
     }
 
     fn chance(&mut self, percent: u8) -> bool {
@@ -140,7 +149,7 @@ impl<'a> Generator<'a> {
         let width = *pick(self.rng, &[1, 1, 1, 2]);
         let source = self.join_tree(width);
         let mut relation = match self.rng.u8(..10) {
-            0..5 => self.grouped(&source, false),
+            0..5 => self.grouped(&source, false).relation,
             5..9 => self.projection(&source),
             _ => self.set_operation(&source),
         };
@@ -236,7 +245,7 @@ impl<'a> Generator<'a> {
 
     // SELECT
 
-    fn grouped(&mut self, source: &Source, is_thing: bool) -> Relation {
+    fn grouped(&mut self, source: &Source, is_thing: bool) -> Grouping {
         let scope = &source.scope;
         let mut outputs = Vec::new();
         let mut groups = vec!["1".to_owned()];
@@ -257,7 +266,9 @@ impl<'a> Generator<'a> {
         }
         let having = if !is_thing && self.chance(15) { " HAVING count(*) > 1" } else { "" };
         let rest = format!("{}{} GROUP BY {}{having}", source.sql, self.where_clause(scope), groups.join(", "));
-        self.select("", outputs, &rest)
+        let subgroup = Expr::new(groups.get(1).map_or("0", String::as_str), Type::Int);
+        let with_subgroup = self.select("", [&outputs[..], &[subgroup]].concat(), &rest).sql;
+        Grouping { relation: self.select("", outputs, &rest), with_subgroup }
     }
 
     fn projection(&mut self, source: &Source) -> Relation {

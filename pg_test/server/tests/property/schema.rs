@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 
-use super::query::{Expr, Generator, Relation, Type};
+use super::query::{Expr, Generator, Grouping, Relation, Type};
 use super::{chance, pick, set};
-use crate::harness::Thing;
+use crate::harness::{Thing, acts};
 
 /// Every table has these columns, after `id` and `lane`.
 pub const COLUMNS: [(&str, Type); 6] =
@@ -27,6 +27,19 @@ pub struct Oracle {
     pub is_delta: bool,
     /// Checking it reads an `INTO` table, which takes locks in a transaction that has written.
     pub reaches_into: bool,
+    /// Its query, with a last column `subgroup` that tells apart the rows of one key.
+    pub with_subgroup: String,
+    /// The label and the condition of each `WHEN`.
+    pub rules: Vec<(String, String)>,
+    pub keeps_history: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Things {
+    #[default]
+    Plain,
+    /// Most have `WHEN` clauses, or `KEEP`, or both.
+    Managed,
 }
 
 #[derive(Default)]
@@ -35,12 +48,13 @@ pub struct Schema {
     pub tables: Vec<String>,
     pub oracles: Vec<Oracle>,
     relations: Vec<Relation>,
+    things: Things,
 }
 
 impl Schema {
-    pub fn generate(rng: &mut Rng) -> Schema {
-        let mut schema = Schema::default();
-        schema.statements.push(USER_AGGREGATE.to_owned());
+    pub fn generate(rng: &mut Rng, things: Things) -> Schema {
+        let mut schema = Schema { things, ..Schema::default() };
+        schema.statements.extend([USER_AGGREGATE, acts::TABLE].map(str::to_owned));
         for number in 0..rng.usize(2..=4) {
             schema.add_table(rng, format!("t{number}"));
         }
@@ -48,7 +62,7 @@ impl Schema {
             schema.add_plain_view(rng);
         }
         if chance(rng, 20) {
-            let query = Generator::new(rng, &schema.relations, false).thing();
+            let query = Generator::new(rng, &schema.relations, false).thing().relation;
             let create = format!("CREATE VIEW grouped AS {}", query.sql);
             schema.statements.push(create);
             schema.offer("grouped", query);
@@ -64,6 +78,11 @@ impl Schema {
 
     pub fn has_sets(&self) -> bool {
         self.oracles.iter().any(|oracle| oracle.thing.is_set)
+    }
+
+    /// The Things and sets, without the `INTO` tables. Each comes after those that it reads.
+    pub fn objects(&self) -> impl Iterator<Item = &Oracle> {
+        self.oracles.iter().filter(|oracle| !oracle.is_table)
     }
 
     fn add_table(&mut self, rng: &mut Rng, name: String) {
@@ -117,10 +136,22 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
 
     fn add_thing(&mut self, rng: &mut Rng, name: &str) {
         let is_delta = chance(rng, 35);
-        let query = Generator::new(rng, &self.relations, is_delta).thing();
+        let Grouping { relation: query, with_subgroup } = Generator::new(rng, &self.relations, is_delta).thing();
         let table = chance(rng, 15).then(|| format!("{name}_table"));
         let into = table.as_ref().map(|table| format!(" INTO {table}"));
-        self.statements.push(format!("CREATE THING {name} KEY k{} AS {}", into.unwrap_or_default(), query.sql));
+        let is_managed = self.things == Things::Managed;
+        let keeps_history = is_managed && chance(rng, 70);
+        let rules = if is_managed { rules(rng, &query.columns) } else { Vec::new() };
+        let keep = if keeps_history { " KEEP 1 DAYS" } else { "" };
+        let mut create = format!("CREATE THING {name} KEY k{}{keep} AS {}", into.unwrap_or_default(), query.sql);
+        let columns: Vec<&str> = query.columns.iter().map(|column| column.sql.as_str()).collect();
+        let values: Vec<String> = columns.iter().map(|column| format!("'{column}', THING.{column}")).collect();
+        for (label, condition) in &rules {
+            let note = acts::note(&format!("'{name} {label}', jsonb_build_object({})", values.join(", ")));
+            create += &format!("\n  WHEN {condition} AS {label} {note}");
+        }
+        self.statements.push(create);
+        let with_subgroup = format!("SELECT * FROM ({with_subgroup}) _named({}, subgroup)", columns.join(", "));
         let readable = [(name, false)].into_iter();
         for (name, is_table) in readable.chain(table.as_deref().map(|table| (table, true))) {
             let reaches_into = query.reaches_into || is_table;
@@ -131,6 +162,9 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
                 is_table,
                 is_delta,
                 reaches_into,
+                with_subgroup: with_subgroup.clone(),
+                rules: rules.clone(),
+                keeps_history,
             });
             if chance(rng, 40) {
                 let query = query.clone();
@@ -145,7 +179,17 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
         let cells = set::cells(rng);
         self.statements.push(format!("CREATE CELLS {name} ON {table} KEY {key} ({})", cells.join(", ")));
         let thing = Thing::set(name, table, key, &cells);
-        self.oracles.push(Oracle { thing, key, key_type, is_table: false, is_delta: false, reaches_into: false });
+        self.oracles.push(Oracle {
+            with_subgroup: format!("SELECT *, 0 AS subgroup FROM ({}) _set", thing.query),
+            thing,
+            key,
+            key_type,
+            is_table: false,
+            is_delta: false,
+            reaches_into: false,
+            rules: Vec::new(),
+            keeps_history: false,
+        });
     }
 
     /// Lets later queries read `relation` under `name`.
@@ -154,6 +198,24 @@ CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT"
             self.relations.push(Relation { sql: name.to_owned(), has_key: false, ..relation });
         }
     }
+}
+
+/// Labels, and conditions over a Thing's columns that turn often.
+fn rules(rng: &mut Rng, columns: &[Expr]) -> Vec<(String, String)> {
+    let rule = |number| {
+        let Expr { sql, ty } = pick(rng, columns);
+        let tests: &[&str] = match ty {
+            Type::Int => &["% 2 = 0", "% 2 <> 0", "> 1", "<= 2", "IS NULL"],
+            Type::Numeric => &["> 0.5", "IS NOT NULL"],
+            Type::Text => &[">= 'q'", "IS DISTINCT FROM 'p'"],
+            Type::Bool => &["= true", "IS NOT TRUE"],
+            Type::Opaque => &["IS NOT NULL", "::text ~ '2'"],
+        };
+        (format!("rule{number}"), format!("{sql} {}", pick(rng, tests)))
+    };
+    let mut rules: Vec<_> = (0..3).map(rule).collect();
+    rules.truncate(rng.usize(..=3));
+    rules
 }
 
 /// Domains are tiny, so that rows keep meeting in joins and groups keep emptying.

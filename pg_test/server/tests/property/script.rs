@@ -55,6 +55,14 @@ impl Transcript {
         Ok(())
     }
 
+    /// The two lists must hold the same lines, equally often.
+    pub fn compare(&self, what: &str, mut found: Vec<String>, mut expected: Vec<String>) {
+        expected.retain(|line| found.iter().position(|other| other == line).map(|at| found.swap_remove(at)).is_none());
+        if !found.is_empty() || !expected.is_empty() {
+            self.fail(&format!("{what}\nmissing: {expected:#?}\nunexpected: {found:#?}"));
+        }
+    }
+
     pub fn fail(&self, why: &str) {
         self.failure.get_or_init(|| why.to_owned());
     }
@@ -81,14 +89,15 @@ impl Drop for Transcript {
 /// A connection that changes only rows of its own lane. On bare tables such writers never wait for
 /// each other, and only `SERIALIZABLE` ones can fail.
 pub struct Writer<'a> {
-    conn: Conn,
+    pub conn: Conn,
     schema: &'a Schema,
     transcript: &'a Transcript,
     lane: usize,
     is_alone: bool,
     last_id: usize,
     may_fail_to_serialize: bool,
-    /// The transaction failed to serialize, and its remaining steps are skipped.
+    is_among_ddl: bool,
+    /// The transaction failed as it may, and its remaining steps are skipped.
     is_aborted: bool,
 }
 
@@ -102,8 +111,15 @@ impl<'a> Writer<'a> {
             is_alone: lanes == 1,
             last_id: 10 + lane,
             may_fail_to_serialize: false,
+            is_among_ddl: false,
             is_aborted: false,
         }
+    }
+
+    /// It may lose a deadlock to DDL. It reads no sets, since commits come at any time.
+    pub fn among_ddl(self) -> Writer<'a> {
+        self.conn.run("SET deadlock_timeout = '50ms'");
+        Writer { is_among_ddl: true, ..self }
     }
 
     pub fn take(&mut self, step: &Step) {
@@ -123,7 +139,9 @@ impl<'a> Writer<'a> {
             Step::End(sql) => run(sql),
         };
         if let Err(failure) = outcome {
-            if !(self.may_fail_to_serialize && failure.is(sqlstate::SERIALIZATION_FAILURE)) {
+            let is_allowed = (self.may_fail_to_serialize && failure.is(sqlstate::SERIALIZATION_FAILURE))
+                || (self.is_among_ddl && failure.is(sqlstate::DEADLOCK));
+            if !is_allowed {
                 self.transcript.fail(&failure.to_string());
             } else if let Err(failure) = run("ROLLBACK") {
                 self.transcript.fail(&failure.to_string());
@@ -133,6 +151,15 @@ impl<'a> Writer<'a> {
         if let Step::End(_) = step {
             self.is_aborted = false;
             self.may_fail_to_serialize = false;
+        }
+    }
+
+    pub fn run_transactions(&mut self, rng: &mut Rng, count: usize, mut after_each: impl FnMut()) {
+        for _ in 0..count {
+            for step in self.plan_transaction(rng) {
+                self.take(&step);
+            }
+            after_each();
         }
     }
 
@@ -171,7 +198,7 @@ impl<'a> Writer<'a> {
     /// Reads a whole Thing or set, or looks keys up in it.
     fn check(&self, rng: &mut Rng) -> Step {
         let oracle = pick(rng, &self.schema.oracles);
-        if oracle.reaches_into && !self.is_alone {
+        if (oracle.reaches_into && !self.is_alone) || (oracle.thing.is_set && self.is_among_ddl) {
             return Step::Run("SELECT".to_owned());
         }
         let [first, second] = [(); 2].map(|()| value(rng, oracle.key_type));
@@ -184,6 +211,16 @@ impl<'a> Writer<'a> {
             _ => "true".to_owned(),
         };
         Step::Check(oracle.thing.differences(&filter))
+    }
+
+    /// A write that consists of `INSERT`, `UPDATE` and `DELETE` only.
+    pub fn plain_write(&mut self, rng: &mut Rng) -> String {
+        loop {
+            let write = self.write(rng);
+            if !write.starts_with("DO") && !write.starts_with("TRUNCATE") {
+                return write;
+            }
+        }
     }
 
     fn write(&mut self, rng: &mut Rng) -> String {
