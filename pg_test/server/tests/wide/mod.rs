@@ -2,6 +2,7 @@
 //! `make test-wide [FILTER=module]`, after `scripts/wide-setup` has installed what they need.
 
 mod clients;
+mod dashboard;
 mod soak;
 
 use std::env;
