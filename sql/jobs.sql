@@ -92,6 +92,9 @@ CREATE TABLE asql.home (database oid PRIMARY KEY);
 CREATE FUNCTION asql.local_only() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'asql_local_only';
 
+CREATE FUNCTION asql.is_replicating() RETURNS boolean
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'asql_is_replicating';
+
 DO $$
 DECLARE
     dumped text[] := '{secret,mailer,cron,job,act_log}';
@@ -100,10 +103,11 @@ BEGIN
     FOREACH name IN ARRAY dumped || '{job_id,lease}'::text[] LOOP
         PERFORM pg_extension_config_dump(format('asql.%I', name)::regclass, '');
     END LOOP;
-    -- A publication of all tables takes these in too, and the subscriber would run the same jobs.
+    -- A publication of all tables takes these in too, and the subscriber would run the same jobs. The
+    -- condition spares a session that only calls itself a replica, to load fixtures or a dump.
     FOREACH name IN ARRAY dumped || '{home,live_state,live_log}'::text[] LOOP
         EXECUTE format('CREATE TRIGGER local_only BEFORE INSERT OR UPDATE OR DELETE ON asql.%1$I
-                            FOR EACH ROW EXECUTE FUNCTION asql.local_only();
+                            FOR EACH ROW WHEN (asql.is_replicating()) EXECUTE FUNCTION asql.local_only();
                         ALTER TABLE asql.%1$I ENABLE REPLICA TRIGGER local_only', name);
     END LOOP;
 END $$;

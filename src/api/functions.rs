@@ -29,6 +29,7 @@ sql_functions! {
     asql_live => capture_live,
     asql_changes => live::changes,
     asql_local_only => |_| NOTHING,
+    asql_is_replicating => |_| xact::is_logical_replication().into(),
     asql_hold => |_| set_held(true),
     asql_resume => |_| set_held(false),
     asql_is_held => |_| jobs::is_held().into(),

@@ -1,6 +1,6 @@
 //! What the server calls on its own.
 
-use super::{dropped, statements};
+use super::{dropped, rearm, statements};
 use crate::catalog::{news, registry};
 use crate::pg::hooks::{self, Hooks, Tag, Translation};
 use crate::pg::snapshot::Snapshot;
@@ -30,7 +30,9 @@ impl Hooks for Asql {
     fn utility(statement: &mut Utility, run: &dyn Fn(&Utility)) {
         let was_installed = Self::is_active();
         let retypes = statement.retypes_column();
-        tables::keeping_rules(retypes, || live::following(retypes, || things::around_ddl(statement, run)));
+        rearm::after(|| {
+            tables::keeping_rules(retypes, || live::following(retypes, || things::around_ddl(statement, run)))
+        });
         if !was_installed && Self::is_active() {
             if xact::is_restoring() { jobs::say_if_held() } else { jobs::resume() }
         }

@@ -4,6 +4,7 @@ mod drop;
 mod dropped;
 mod functions;
 mod hooks;
+mod rearm;
 mod run;
 mod statements;
 

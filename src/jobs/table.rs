@@ -6,7 +6,10 @@ use super::{SQL, lanes};
 use crate::actions::{Occasion, would_do};
 use crate::catalog::{news, registry};
 use crate::pg::builtin::Timestamp;
+use crate::pg::parse::Parsed;
+use crate::pg::plan::Plan;
 use crate::pg::prepared::Parameter;
+use crate::pg::role::RunAs;
 use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, xact};
 use crate::schedule::back_off;
@@ -152,9 +155,16 @@ pub fn end_leases(queue: Oid) {
     SQL.run("end_leases", &[queue.typed()]);
 }
 
-/// The rows of a queue's foreign table.
-pub fn listing(queue: Oid) -> Vec<Vec<Value>> {
-    SQL.run("listing", &[queue.typed()])
+/// The rows of a queue's foreign table, one at a time, as the active snapshot sees them.
+pub fn each_listed(queue: Oid, mut each: impl FnMut(&[Value])) {
+    let superuser = RunAs::superuser();
+    let plan = Plan::new(&superuser, || Parsed::one(SQL.text("listing")).analyse_with(&[Type::OID], None).expand());
+    superuser.run(|| {
+        plan.run(&[queue.typed()], &[], &|error| error, &mut |row| {
+            each(row);
+            true
+        })
+    });
 }
 
 /// Deliveries that a worker has started. With no such worker, no one will end them.

@@ -5,7 +5,7 @@ use crate::jobs;
 use crate::pg::error::{Code, Error};
 use crate::pg::fdw::{Estimate, Order, Probe, Table};
 use crate::pg::function::{Call, NOTHING};
-use crate::pg::memory::Memory;
+use crate::pg::rows::RowStore;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, acl, catalog, role};
@@ -14,9 +14,8 @@ const TYPES: [Type; 6] = [Type::INT8, Type::TEXT, Type::JSONB, Type::INT8, Type:
 const USUAL_LENGTH: f64 = 1000.0;
 
 pub struct Listing {
-    rows: Vec<Vec<Value>>,
-    next: usize,
-    _memory: Memory,
+    rows: RowStore,
+    row: Vec<Value>,
 }
 
 impl Table for Listing {
@@ -24,7 +23,7 @@ impl Table for Listing {
         Estimate { rows: USUAL_LENGTH, rows_per_key: USUAL_LENGTH, is_ordered: false }
     }
 
-    fn open(table: Oid, types: &[Type], _: Snapshot) -> Self {
+    fn open(table: Oid, types: &[Type], snapshot: Snapshot) -> Self {
         if !types.iter().map(|ty| ty.oid).eq(TYPES.map(|ty| ty.oid)) {
             Error::new(
                 Code::ERRCODE_DATATYPE_MISMATCH,
@@ -32,17 +31,17 @@ impl Table for Listing {
             )
             .raise();
         }
-        let memory = Memory::scratch();
-        Self { rows: memory.run(|| jobs::listing(table)), next: 0, _memory: memory }
+        let mut rows = RowStore::new(&TYPES);
+        snapshot.run(|| jobs::each_listed(table, |row| rows.push(row)));
+        Self { rows, row: Vec::new() }
     }
 
     fn start(&mut self, _: Probe, _: Order) {
-        self.next = 0;
+        self.rows.rewind();
     }
 
     fn next(&mut self) -> Option<&[Value]> {
-        self.next += 1;
-        self.rows.get(self.next - 1).map(Vec::as_slice)
+        self.rows.next(&mut self.row).then_some(&self.row)
     }
 }
 

@@ -44,7 +44,10 @@ fn key_error(problem: &str) -> Error {
 
 fn key(may_create: bool) -> Result<Key, Error> {
     let key = match Key::read(&key_file()) {
-        Err(error) if error.kind() == ErrorKind::NotFound && may_create && !is_key_needed() => Key::create(&key_file()),
+        Err(error) if error.kind() == ErrorKind::NotFound && may_create => {
+            // Another database may have made the key, and its first secret, since the first look.
+            if is_key_needed() { Key::read(&key_file()) } else { Key::create(&key_file()) }
+        }
         other => other,
     };
     key.map_err(|error| key_error(&format!("cannot be read: {error}")))

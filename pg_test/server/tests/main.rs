@@ -34,6 +34,7 @@ mod managing;
 mod own_writes;
 mod partitions;
 mod pgbench;
+mod production;
 mod property;
 mod races;
 mod restore;

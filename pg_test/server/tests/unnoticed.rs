@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::harness::{Conn, Db, NO_ROWS, Server, shop};
 
-static STOCK: LazyLock<Server> = LazyLock::new(|| Server::private(&[("shared_preload_libraries", "")]));
+pub static STOCK: LazyLock<Server> = LazyLock::new(|| Server::private(&[("shared_preload_libraries", "")]));
 
 const SETUP: &str = "
     ALTER TABLE lines ADD CONSTRAINT known_order FOREIGN KEY (orderno) REFERENCES orders;
@@ -73,12 +73,17 @@ fn outcome(conn: &Conn, sql: &str) -> String {
 fn behaves_like_stock(db: &Db) {
     let stock = STOCK.database_without_extension();
     stock.run(shop::TABLES);
-    for db in [&stock, db] {
+    behaves_like(&stock, db);
+}
+
+/// Both have the shop's tables.
+pub fn behaves_like(stock: &Conn, db: &Conn) {
+    for db in [stock, db] {
         db.run(SETUP);
         db.take_notices();
     }
     for sql in STATEMENTS {
-        assert_eq!(outcome(db, sql), outcome(&stock, sql), "{sql}");
+        assert_eq!(outcome(db, sql), outcome(stock, sql), "{sql}");
     }
 }
 

@@ -36,7 +36,12 @@ pub fn skips_truncate(table: Oid, alone: bool) -> bool {
     if alone && face.is_some() {
         refusal(table, face).raise();
     }
-    registry().table == Some(table) || writer_of(table).is_some()
+    holds_definitions(table) || writer_of(table).is_some()
+}
+
+/// All of the extension's tables do, but for those of its jobs.
+fn holds_definitions(table: Oid) -> bool {
+    catalog::relation_schema(table) == "asql" && !["job", "act_log"].contains(&&*catalog::name(table))
 }
 
 /// The view of the Thing that this relation shows or stores.

@@ -107,7 +107,8 @@ pub fn mend_history(thing: &Thing, owner: Oid, moves: &Moves, rehash: bool) {
         index_sql(parts, "_by_key", &table, &columns, &by_key),
         // A subscriber has a history of its own.
         format!(
-            "CREATE TRIGGER local_only BEFORE INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION asql.local_only()"
+            "CREATE TRIGGER local_only BEFORE INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW
+             WHEN (asql.is_replicating()) EXECUTE FUNCTION asql.local_only()"
         ),
         format!("ALTER TABLE {table} ENABLE REPLICA TRIGGER local_only"),
     ];

@@ -121,7 +121,11 @@ fn one_transaction_stays_near_work_mem(keys: i64) {
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
     insert.finish();
-    db.wait_for_state(&set, "active");
+    // The load may take long, but it must not stand still or start over.
+    while db.status(&set, "state") != "active" {
+        let bytes = db.counter(&set, "bytes");
+        wait_until("more is loaded", || db.status(&set, &format!("state = 'active' OR bytes > {bytes}")) == "t");
+    }
     assert_eq!(db.counter(&set, "keys"), keys);
     assert_eq!(db.read_from_memory("SELECT sum(lines) - 6 FROM picking"), [keys.to_string()]);
 }

@@ -1,0 +1,105 @@
+//! A dump carries every kind of object with its waiting jobs, and restoring it sets nothing off.
+
+use super::every_kind::{EveryKind, history};
+use crate::harness::shop::LINE_WRITES;
+use crate::harness::{Db, NO_ROWS, output_of};
+
+/// Has jobs of every kind waiting, for the order that it returns.
+fn with_waiting_jobs() -> (EveryKind, i32) {
+    let all = EveryKind::new();
+    all.db.run("SELECT asql.hold()");
+    let order = all.start_work(&all.db);
+    (all, order)
+}
+
+pub fn dump(db: &Db, options: &[&str]) -> String {
+    output_of(db.command("pg_dump").args(options), "")
+}
+
+/// Such a dump makes the schemas that it names, even the one that every database has.
+fn partial_dump(db: &Db, options: &[&str]) -> String {
+    dump(db, options).replace("CREATE SCHEMA public;", "")
+}
+
+fn assert_takes_over(all: &EveryKind, order: i32, restore: impl FnOnce(&Db)) {
+    let copy = all.db.server.database_without_extension();
+    restore(&copy);
+    assert!(copy.holds("asql.is_held()"));
+    let jobs = "SELECT id, source, act, state, key, payload FROM asql.jobs ORDER BY id";
+    assert_eq!(copy.rows(jobs), all.db.rows(jobs));
+    // A restore of only the data is itself a change.
+    assert_eq!(history(&copy, order)[..1], history(&all.db, order));
+    copy.run("SELECT asql.resume()");
+    all.assert_work_done(&copy, order);
+    all.assert_works_in(&copy);
+}
+
+#[test]
+fn plain_and_without_owners() {
+    let (all, order) = with_waiting_jobs();
+    assert_takes_over(&all, order, |copy| _ = copy.psql(&dump(&all.db, &["--no-owner"])));
+}
+
+#[test]
+fn parallel() {
+    let (all, order) = with_waiting_jobs();
+    assert_takes_over(&all, order, |copy| {
+        let archive = copy.server.dir().join(&copy.name);
+        dump(&all.db, &["--format=directory", "--no-sync", "--file", archive.to_str().unwrap()]);
+        output_of(
+            copy.command("pg_restore").args(["--exit-on-error", "--jobs=4", "--dbname", &copy.name]).arg(archive),
+            "",
+        );
+    });
+}
+
+#[test]
+fn the_schema_and_then_the_data() {
+    for (prelude, options) in [
+        ("", &["--data-only"][..]),
+        ("", &["--data-only", "--disable-triggers"]),
+        ("SET session_replication_role = replica;", &["--data-only"]),
+    ] {
+        println!("{prelude} {options:?}");
+        let (all, order) = with_waiting_jobs();
+        assert_takes_over(&all, order, |copy| {
+            copy.psql(&dump(&all.db, &["--schema-only"]));
+            copy.psql(&format!("{prelude}\n{}", dump(&all.db, options)));
+        });
+    }
+}
+
+#[test]
+fn over_itself_with_clean() {
+    let (all, order) = with_waiting_jobs();
+    all.db.psql(&dump(&all.db, &["--clean", "--if-exists"]));
+    all.db.run("SELECT asql.resume()");
+    all.assert_work_done(&all.db, order);
+}
+
+#[test]
+fn a_dump_of_some_schemas_works_if_it_has_asqls_too() {
+    let (all, order) = with_waiting_jobs();
+    let options = ["--schema=public", "--schema=asql_store", "--schema=asql", "--extension=asql"];
+    assert_takes_over(&all, order, |copy| _ = copy.psql(&partial_dump(&all.db, &options)));
+}
+
+#[test]
+fn what_a_partial_dump_leaves_of_a_thing_is_harmless_and_can_be_made_whole() {
+    let all = EveryKind::new();
+    // These would fail to restore, and say why.
+    all.db.run("DROP LIVE ON watched, picking");
+    for part in ["--table=lines", "--schema=public"] {
+        println!("{part}");
+        let copy = all.db.server.database();
+        copy.psql(&partial_dump(&all.db, &[part]));
+        copy.run(&LINE_WRITES.join(";"));
+        assert_eq!(copy.rows("SHOW THINGS; SHOW CELLS"), NO_ROWS);
+        if part == "--schema=public" {
+            copy.fails("TABLE totals").as_refusal().naming("asql_store");
+            copy.run("DROP FOREIGN TABLE totals, picking");
+        }
+        let again = [copy.totals(), copy.picking()];
+        copy.assert_alive(&again);
+    }
+}
