@@ -71,8 +71,7 @@ pub fn around_ddl(statement: &mut Utility, run: &dyn Fn(&Utility)) {
     if xact::has_written() && registry().table.is_some() {
         xact::next_command();
         let changed = recording.finish();
-        let may_complete = may_complete && xact::is_restoring();
-        if may_complete {
+        if may_complete && xact::is_restoring() {
             // The connections of a parallel restore take turns, so each sees what the others brought.
             RESTORE_LOCK.acquire();
             inval::catch_up();
@@ -171,15 +170,17 @@ fn follow_one(entry: &Entry, changed: &Changed, effect: Effect) {
     }
 }
 
-/// A dump brings triggers after rows, so a Thing that has all its triggers can be built.
+/// A dump brings triggers after rows, so a Thing that has all its triggers can be built. What it lacked
+/// when the restore ended, such as a grant, may come at any time.
 fn adopt_restored(mut changed: Changed) {
     let mut waiting = catalog::labelled(|label| Face::Thing.is_in(label) || Face::Cells.is_in(label));
     waiting.retain(|&thing| registry().behind(thing).is_none() && Parts::behind(thing).is_some());
     while let Some(at) = waiting.iter().position(|&thing| is_complete(thing, &changed)) {
         let links = links_of(waiting.swap_remove(at));
-        if let Err(error) = attempt(|| reconcile(links, Occasion::Restored)) {
+        if let Err(error) = attempt(|| reconcile(links, Occasion::Restored { builds: true })) {
             Error::new(Code::ERRCODE_WARNING, format!("{} is restored stale: {}", title(links.view), error.message()))
                 .warn();
+            _ = attempt(|| reconcile(links, Occasion::Restored { builds: false }));
         }
         changed.relations.extend(links.into.into_iter().chain([links.thing]));
     }

@@ -30,8 +30,10 @@ pub enum Occasion {
         acts: bool,
     },
     Refresh,
-    /// Every part has arrived, and the rows too.
-    Restored,
+    /// Every part has arrived, and the rows too. Unless it `builds` now, the worker does so later.
+    Restored {
+        builds: bool,
+    },
     /// Something that it depends on was altered. Any rebuilding waits for the commit.
     Altered,
 }
@@ -93,13 +95,13 @@ pub fn reconcile(links: Links, occasion: Occasion) {
     }
     let sources: Vec<Oid> = thing.sources.iter().map(|source| source.oid).collect();
     let is_new = |source: &&Oid| before.as_ref().is_none_or(|entry| !entry.sources.contains(source));
-    let newly_watched = sources.iter().filter(is_new).filter(|_| !matches!(occasion, Occasion::Restored));
+    let newly_watched = sources.iter().filter(is_new).filter(|_| !matches!(occasion, Occasion::Restored { .. }));
     match may_watch(owner, newly_watched.copied()) {
         Err(error) if is_alteration => return mark_stale(links, error.message()),
         checked => checked.or_raise(),
     }
     let redefined = before.as_ref().is_none_or(|entry| entry.fingerprint != thing.fingerprint);
-    if redefined && !matches!(occasion, Occasion::Restored) && !thing.options.paused {
+    if redefined && !matches!(occasion, Occasion::Restored { .. }) && !thing.options.paused {
         // A writer skips updates to columns that are not in use, so none may span a change of definition.
         lock::lock_together(
             &thing
@@ -132,7 +134,12 @@ fn held_back(thing: &Thing, occasion: &Occasion, before: Option<&Entry>) -> Opti
     let is_resumed = !matches!(occasion, Occasion::Defined { .. }) && before.is_some_and(Entry::is_held);
     let sources: Vec<Oid> = thing.sources.iter().map(|source| source.oid).collect();
     let must_wait = is_resumed || registry().held_source(&sources).is_some();
-    if thing.options.paused { Some(Entry::PAUSED) } else { must_wait.then_some(Entry::BUILDING) }
+    match occasion {
+        _ if thing.options.paused => Some(Entry::PAUSED),
+        _ if must_wait => Some(Entry::BUILDING),
+        Occasion::Restored { builds: false } => Some("it could not be built when it was restored"),
+        _ => None,
+    }
 }
 
 /// The Things that read this one would work on rows that are no longer kept. Each is built again after it.
@@ -311,7 +318,7 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
     let cause = match occasion {
         Occasion::Defined { cause, .. } => cause,
         Occasion::Refresh => "refresh",
-        Occasion::Restored => "restore",
+        Occasion::Restored { .. } => "restore",
         Occasion::Altered if current.as_deref().is_some_and(still_holds) => return,
         Occasion::Altered
             if before

@@ -1,8 +1,8 @@
 //! A dump carries every kind of object with its waiting jobs, and restoring it sets nothing off.
 
-use super::every_kind::{EveryKind, history};
+use super::every_kind::{EveryKind, drain, history};
 use crate::harness::shop::LINE_WRITES;
-use crate::harness::{Db, NO_ROWS, output_of};
+use crate::harness::{Db, NO_ROWS, Server, output_of};
 
 /// Has jobs of every kind waiting, for the order that it returns.
 fn with_waiting_jobs() -> (EveryKind, i32) {
@@ -102,4 +102,36 @@ fn what_a_partial_dump_leaves_of_a_thing_is_harmless_and_can_be_made_whole() {
         let again = [copy.totals(), copy.picking()];
         copy.assert_alive(&again);
     }
+}
+
+#[test]
+fn a_thing_that_could_not_be_built_during_the_restore_is_built_later() {
+    let all = EveryKind::new();
+    let copy = all.db.server.database_without_extension();
+    let query = "SELECT orderno, sum(100 / qty) FROM lines GROUP BY orderno";
+    let thing = all.db.thing("inverse", "KEY orderno", query);
+    copy.psql(&dump(&all.db, &["--section=pre-data", "--section=data"]));
+    copy.run("INSERT INTO lines (orderno, qty) VALUES (1, 0)");
+    copy.psql(&dump(&all.db, &["--section=post-data"]));
+    copy.assert_stale(&thing);
+    copy.run("DELETE FROM lines WHERE qty = 0");
+    // Another Thing's build calls the worker, which would otherwise come back after a minute.
+    copy.run("PAUSE THING totals; RESUME THING totals");
+    copy.wait_for_state(&thing, "active");
+    copy.assert_current(&thing);
+    assert_eq!(drain(&copy), NO_ROWS);
+}
+
+#[test]
+fn a_thing_whose_grants_were_not_restored_is_built_when_they_come() {
+    let (original, copy) = (Db::shop(), Server::shared().database_without_extension());
+    let grants = "GRANT CREATE ON SCHEMA public TO alice; GRANT SELECT, TRIGGER ON lines TO alice";
+    original.run(grants);
+    let alice = original.connect_as("alice");
+    let hers = [alice.totals(), alice.picking()];
+    copy.psql(&dump(&original, &["--no-privileges"]));
+    copy.assert_stale(&hers[0]);
+    copy.run(grants);
+    copy.assert_loads(&hers);
+    copy.assert_alive(&hers);
 }

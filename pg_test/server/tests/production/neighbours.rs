@@ -1,9 +1,9 @@
 //! Beside other libraries, with parallel query, and in other encodings.
 
-use super::every_kind::EveryKind;
+use super::every_kind::{EveryKind, drain};
 use super::statements::{Way, take_tour};
 use super::{servers, until};
-use crate::harness::{Db, Server, shop, sqlstate};
+use crate::harness::{Db, NO_ROWS, Server, Thing, shop, sqlstate};
 use crate::unnoticed::{STOCK, behaves_like};
 
 /// Makes every query that can be parallel so. The first setting was renamed in PostgreSQL 16.
@@ -139,5 +139,30 @@ fn a_workers_statements_and_errors_may_be_in_any_script() {
         until(&db, "(SELECT last_result FROM asql.crons) || (SELECT last_error FROM q) IS NOT NULL");
         assert_eq!(db.row("SELECT last_result FROM asql.crons"), format!("failed: no {word}"));
         assert!(db.row("SELECT last_error FROM q").contains(word));
+    }
+}
+
+#[test]
+fn a_key_that_has_no_spelling_in_unicode_fails_no_write() {
+    for (encoding, bytes) in [("SQL_ASCII", "61e9c3a9f48fbfa9"), ("WIN1252", "e981e9"), ("EUC_JP", "c6fcf5a1c6fc")] {
+        println!("{encoding}");
+        let all = EveryKind::within(with_extension_in(encoding));
+        let key = format!("repeat(convert_from('\\x{bytes}', '{encoding}'), 45)");
+        let note = format!("DO INSERT INTO ran (what) VALUES ((KEY = {key})::text) TO CURRENT_USER");
+        let query = "SELECT item, count(*) AS n FROM lines GROUP BY item";
+        all.db.run(&format!(
+            "CREATE THING items KEY item KEEP 1 DAYS AS {query} WHEN n > 0 {note};
+             CREATE CELLS stock ON lines KEY item (any_left BIT ANY qty > 0) ON RISE any_left {note};
+             CREATE LIVE ON items"
+        ));
+        all.db.run(&format!("INSERT INTO lines (orderno, item) VALUES (1, {key})"));
+        assert_eq!(drain(&all.db), ["true", "true"]);
+        all.db.assert_current(&[
+            Thing::new("items", query),
+            Thing::set("stock", "lines", "item", &["any_left BIT ANY qty > 0"]),
+        ]);
+        all.db.run(&format!("SELECT asql.push('chores', to_jsonb({key}), key => {key}, lane => {key})"));
+        until(&all.db, &format!("EXISTS (SELECT FROM ran WHERE what = 'chore \"' || {key} || '\"')"));
+        assert_eq!(all.db.rows("SELECT id FROM asql.jobs"), NO_ROWS);
     }
 }

@@ -52,10 +52,10 @@ fn each_committed_edge_runs_its_sql_once_despite_kill_9_of_workers_and_writers()
 }
 
 #[test]
-fn a_fast_shutdown_is_prompt_while_every_kind_of_worker_waits_for_a_synchronous_standby() {
+fn a_fast_shutdown_is_prompt_while_a_build_a_delivery_and_sql_wait_for_a_synchronous_standby() {
     let settings = [("synchronous_standby_names", "absent"), ("synchronous_commit", "local")];
     let mut all = EveryKind::on(&servers::private(&settings));
-    let workers = "FROM pg_stat_activity WHERE backend_type LIKE 'asql%worker'";
+    let workers = "FROM pg_stat_activity WHERE backend_type LIKE 'asql%' AND datname = current_database()";
     all.db.run("SELECT asql.hold()");
     let order = all.start_work(&all.db);
     all.db.run("PAUSE THING totals");
@@ -63,7 +63,7 @@ fn a_fast_shutdown_is_prompt_while_every_kind_of_worker_waits_for_a_synchronous_
     all.db.run(&format!("ALTER DATABASE {} SET synchronous_commit = on", all.db.name));
     all.db.run(&format!("SELECT pg_terminate_backend(pid, 60000) {workers}"));
     all.db.run("SELECT asql.resume(); RESUME THING totals");
-    until(&all.db, &format!("count(DISTINCT backend_type) = 3 {workers} AND wait_event = 'SyncRep'"));
+    until(&all.db, &format!("count(DISTINCT backend_type) >= 3 {workers} AND wait_event = 'SyncRep'"));
     assert_eq!(all.receiver.requests().len(), 0, "a job that the standby lacks was sent");
 
     all.db.run("ALTER SYSTEM SET synchronous_standby_names = ''");

@@ -52,7 +52,7 @@ fn it_gives_right_values_and_acts_only_once_it_is_promoted() {
     primary.run("ALTER SYSTEM SET asql.workers = off");
     primary.run("SELECT pg_reload_conf()");
     until(primary, "asql.is_held()");
-    primary.run("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type LIKE 'asql%worker'");
+    primary.run("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type LIKE 'asql%' AND datname = current_database()");
     let cursor = reader.row("SELECT min(cursor) FROM asql.changes('lines')");
     let order = all.start_work(primary);
     standby.catch_up(primary);
