@@ -12,7 +12,7 @@ use crate::deliver::{Courier, Outcome, PER_DESTINATION, Parcel};
 use crate::jobs::board::Work;
 use crate::jobs::{self, Channel, Job, Retry};
 use crate::live::Notifications;
-use crate::pg::error::{Code, Error, OrRaise, subtransaction};
+use crate::pg::error::{Code, Error, OrRaise, check_for_interrupts, subtransaction};
 use crate::pg::{HashMap, Oid, process, settings, xact};
 
 /// How many of a channel's jobs the courier has at once: enough to keep it busy between two commits.
@@ -54,6 +54,8 @@ pub fn main(database: Oid) {
             (Notifications::send(), if !is_leaving && may_run_jobs() { deliverer.start_due() } else { Vec::new() })
         });
         notifications.committed();
+        // A shutdown cuts short the wait for a synchronous standby, which may then lack these jobs.
+        check_for_interrupts();
         parcels.into_iter().for_each(|(id, parcel)| courier.send(id, parcel));
         if is_leaving && deliverer.underway.is_empty() {
             deliverer.shift.post(xact::wall_clock());
