@@ -56,9 +56,11 @@ fn a_subscriber_acts_on_streamed_and_prepared_transactions_once_they_commit() {
     let all = EveryKind::on(&servers::private(LOGICAL));
     let subscriber = &all.db;
     subscriber.run("TRUNCATE lines");
+    publisher.run(&big_line(4000));
     subscriber.run(&format!("ALTER DATABASE {} SET asql.act = on", subscriber.name));
     subscribe(subscriber, &publisher, "streaming = on, two_phase = true");
     until(subscriber, "subtwophasestate = 'e' FROM pg_subscription");
+    assert_eq!(drain(subscriber), ["big 4000", "rise 4000"]);
     let flood = "INSERT INTO lines (orderno) SELECT 1 FROM generate_series(1, 1000)";
     let steps: [(String, &[&str]); 7] = [
         (format!("BEGIN; {}; SAVEPOINT s; {flood}; ROLLBACK TO s; COMMIT", big_line(5000)), &["big 5000", "rise 5000"]),
@@ -67,7 +69,7 @@ fn a_subscriber_acts_on_streamed_and_prepared_transactions_once_they_commit() {
         ("ROLLBACK PREPARED 'p'".into(), &[]),
         (format!("BEGIN; {flood}; UPDATE lines SET picked = 0 WHERE id = 5000; PREPARE TRANSACTION 'p'"), &[]),
         ("COMMIT PREPARED 'p'".into(), &["big 1", "fall 5000"]),
-        ("TRUNCATE lines".into(), &[]),
+        ("TRUNCATE lines".into(), &["fall 4000"]),
     ];
     for (step, edges) in steps {
         println!("{step}");
@@ -77,6 +79,12 @@ fn a_subscriber_acts_on_streamed_and_prepared_transactions_once_they_commit() {
         subscriber.assert_exact(&all.set);
         assert_eq!(drain(subscriber), edges);
     }
+
+    subscriber.thing("inverse", "KEY orderno", "SELECT orderno, sum(1 / qty) FROM lines GROUP BY orderno");
+    publisher.run("INSERT INTO lines (orderno, qty, picked) VALUES (1, 0, -1)");
+    until(subscriber, "apply_error_count > 0 FROM pg_stat_subscription_stats");
+    subscriber.run("PAUSE THING inverse");
+    until(subscriber, "EXISTS (TABLE lines)");
     unsubscribe(subscriber);
     all.assert_works();
 }

@@ -42,9 +42,13 @@ fn it_gives_right_values_and_acts_only_once_it_is_promoted() {
     standby.catch_up(primary);
     reader.assert_exact(&all.things);
     primary.run("RESUME THING sales");
-    for write in
-        ["SELECT asql.push('chores', '1')", "SELECT asql.claim('by_hand')", "RUN CRON leap_day", "SELECT asql.hold()"]
-    {
+    for write in [
+        "SELECT asql.push('chores', '1')",
+        "SELECT asql.claim('by_hand')",
+        "RUN CRON leap_day",
+        "SELECT asql.hold()",
+        "WHAT IF (DELETE FROM lines)",
+    ] {
         reader.fails(write).with_code(sqlstate::READ_ONLY_TRANSACTION);
     }
 
