@@ -15,7 +15,7 @@ fn private_bytes(conn: &Conn) -> u64 {
     kibibytes.parse::<u64>().unwrap() * 1024
 }
 
-fn peak_growth(conn: &Conn, sql: &str) -> u64 {
+pub fn peak_growth(conn: &Conn, sql: &str) -> u64 {
     let before = private_bytes(conn);
     let pending = conn.start(sql);
     let mut peak = before;

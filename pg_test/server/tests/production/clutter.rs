@@ -1,4 +1,4 @@
-//! Old row versions that a long transaction pins, and long queues. Work is counted in pages, never in time.
+//! Old row versions that a long transaction pins, long queues and large transactions. Work is never counted in time.
 
 use super::servers;
 use crate::harness::{Conn, Db};
@@ -95,4 +95,24 @@ fn reading_a_long_queue_takes_little_memory() {
     db.run("COMMIT");
     let growth = peak - used();
     assert!(growth < 1024 * 1024, "the scan held {growth} bytes");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_transaction_that_turns_many_keys_keeps_its_jobs_history_and_live_keys_out_of_memory() {
+    const KEYS: u64 = 40_000;
+    let db = Db::with(
+        "CREATE TABLE big (k text PRIMARY KEY); SELECT asql.hold();
+         CREATE THING t KEY k INTO kept KEEP 1 DAYS AS SELECT k, count(*) AS n FROM big GROUP BY k
+           WHEN n > 0 DO SELECT 1 TO CURRENT_USER;
+         CREATE CELLS s ON big KEY k (is_there BIT ANY true) ON RISE is_there DO SELECT 1 TO CURRENT_USER;
+         CREATE LIVE ON big; CREATE LIVE ON t; CREATE LIVE ON s",
+    );
+    db.run("SET work_mem = '1MB'; INSERT INTO big VALUES ('')");
+    // One copy of these keys would be over the allowance.
+    let insert = format!("INSERT INTO big SELECT repeat(md5(i::text), 16) FROM generate_series(1, {KEYS}) i");
+    let growth = crate::bulk::peak_growth(&db, &insert);
+    assert!(growth < 512 * KEYS, "the backend grew by {growth} bytes");
+    let counts = "SELECT count(*) FROM kept; SELECT count(DISTINCT key) FROM asql.job GROUP BY source";
+    assert_eq!(db.rows(counts), vec![(KEYS + 1).to_string(); 3]);
 }
