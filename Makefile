@@ -3,12 +3,12 @@
 #   PG=15|16|17|18   the major version to build for; later ones than 15 come from conda-forge if there is micromamba
 #   PG_CONFIG=path   the PostgreSQL to build for
 #   FILTER=text      run only the tests whose names contain it; for test-wide, start with it
-#   PROFILE=release  an optimized build, for demo, psql and test-server
+#   PROFILE=release  an optimized build, for demo, psql and test-server; package and install also take debug
 #   ARGS='...'       passed to the benchmark (try --help), to psql, or to the test binaries
 
 export PG PG_CONFIG PROFILE
 
-.PHONY: help demo psql test test-all lint test-unit test-pg test-server test-tools test-demo test-wide bench install clean
+.PHONY: help demo psql test test-all lint test-unit test-pg test-server test-tools test-demo test-wide bench package install clean
 # The parts of `test` install different builds into one directory.
 .NOTPARALLEL:
 
@@ -51,6 +51,9 @@ test-wide: ## the tests that need other servers, languages or a browser
 
 bench: ## a release build beside hand-written triggers
 	@scripts/bench $(ARGS)
+
+package: ## a .deb and a tarball of a release build, in target/packages
+	@scripts/package
 
 install: ## install a release build into the PostgreSQL of PG_CONFIG
 	@scripts/install

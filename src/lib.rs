@@ -48,6 +48,7 @@ extern "C-unwind" fn _PG_init() {
         pg::error::init();
         pg::inval::init();
         pg::shared::init();
+        pg::extension::on_update(things::follow_update);
         pg::catalog::register_label_provider();
         catalog::init();
         resident::init();

@@ -40,3 +40,4 @@ source scripts/lib/packages.sh
 source scripts/lib/rust.sh
 source scripts/lib/postgres.sh
 source scripts/lib/build.sh
+source scripts/lib/stage.sh

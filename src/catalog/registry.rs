@@ -11,7 +11,7 @@ use crate::pg::local::Local;
 use crate::pg::snapshot::{Pinned, Writer};
 use crate::pg::value::Value;
 use crate::pg::writer::TableWriter;
-use crate::pg::{HashMap, Oid, catalog, routine, xact};
+use crate::pg::{HashMap, Oid, catalog, extension, routine, xact};
 use crate::resident;
 use std::rc::Rc;
 
@@ -22,6 +22,13 @@ pub struct Links {
     pub thing: Oid,
     /// Equal to `thing` when `INTO` names the Thing itself.
     pub into: Option<Oid>,
+}
+
+impl Links {
+    /// For a Thing that has an entry. `pg_upgrade` keeps that, with every OID in it, but not what ties the parts together.
+    pub fn came_through_pg_upgrade(&self) -> bool {
+        !catalog::Object::Relation(self.view).is_part_of(self.thing)
+    }
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -155,7 +162,7 @@ impl JobTables {
 
 /// The table as this backend last read it.
 pub struct Registry {
-    /// `None` in a database without the extension.
+    /// `None` in a database without the extension, or with another version of it.
     pub table: Option<Oid>,
     pub job_tables: Option<JobTables>,
     pub has_into_tables: bool,
@@ -182,7 +189,7 @@ impl Registry {
     fn load() -> Self {
         // Creating the extension creates functions, which ends any watch.
         let recording = Recording::start();
-        let table = if catalog::has_extension() { catalog::find_relation("asql", "catalog") } else { None };
+        let table = if extension::is_usable() { catalog::find_relation("asql", "catalog") } else { None };
         let mut known = HashMap::default();
         for table in table.iter().copied() {
             catalog::scan(table, None, |row| {

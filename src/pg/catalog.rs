@@ -113,11 +113,6 @@ pub fn scan(table: Oid, index: Option<(Oid, &[Oid])>, mut each: impl FnMut(Scann
     lock::unlock(table, Mode::AccessShare);
 }
 
-pub fn has_extension() -> bool {
-    // SAFETY: the name is terminated.
-    unsafe { !pg_sys::HistoricSnapshotActive() && pg_sys::get_extension_oid(c"asql".as_ptr(), true) != Oid::INVALID }
-}
-
 /// Takes no lock and checks no privilege.
 pub fn find_relation(schema: &str, name: &str) -> Option<Oid> {
     // SAFETY: the names are terminated.
@@ -307,10 +302,14 @@ impl TypeShape {
 }
 
 pub fn tables_with_trigger_of(function: Oid) -> Vec<Oid> {
+    tables_with_trigger(|called| called == function)
+}
+
+pub(super) fn tables_with_trigger(is_wanted: impl Fn(Oid) -> bool) -> Vec<Oid> {
     let (table, called) = (pg_sys::Anum_pg_trigger_tgrelid as usize - 1, pg_sys::Anum_pg_trigger_tgfoid as usize - 1);
     let mut tables = super::HashSet::default();
     scan(pg_sys::TriggerRelationId, None, |row| {
-        tables.extend((row.values[called].oid() == function).then(|| row.values[table].oid()))
+        tables.extend(is_wanted(row.values[called].oid()).then(|| row.values[table].oid()))
     });
     tables.into_iter().collect()
 }
@@ -338,13 +337,17 @@ impl Object {
         ObjectAddress { classId: class, objectId: object, objectSubId: 0 }
     }
 
-    fn depend(self, on: Oid, kind: DependencyType::Type) {
-        let (this, other) = (self.address(), Self::Relation(on).address());
-        let mut present = false;
+    fn depends(self, on: Oid, kind: DependencyType::Type) -> bool {
+        let (this, mut present) = (self.address(), false);
         scan(ports::DEPEND_RELATION, Some((ports::DEPEND_DEPENDER_INDEX, &[this.classId, this.objectId])), |row| {
             present |= row.values[4].oid() == on && row.values[6].bits as u8 == kind as u8;
         });
-        if !present {
+        present
+    }
+
+    fn depend(self, on: Oid, kind: DependencyType::Type) {
+        let (this, other) = (self.address(), Self::Relation(on).address());
+        if !self.depends(on, kind) {
             // SAFETY: both objects exist.
             unsafe { pg_sys::recordDependencyOn(&this, &other, kind) };
             super::xact::next_command();
@@ -354,6 +357,10 @@ impl Object {
     /// It can be dropped only with `whole`, and what it depends on can be dropped only with `whole`.
     pub fn make_part_of(self, whole: Oid) {
         self.depend(whole, DependencyType::DEPENDENCY_INTERNAL);
+    }
+
+    pub fn is_part_of(self, whole: Oid) -> bool {
+        self.depends(whole, DependencyType::DEPENDENCY_INTERNAL)
     }
 
     /// It is dropped with `other`, or on its own.

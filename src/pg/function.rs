@@ -1,6 +1,6 @@
 //! Functions that SQL calls.
 
-use super::error::{Code, Error};
+use super::error::{Code, Error, OrRaise};
 use super::ports::attributes;
 use super::trigger::Firing;
 use super::value::{Type, Value};
@@ -34,7 +34,10 @@ impl Call {
     /// `info` must be that of a call in progress, and the calling frame must own nothing.
     #[inline]
     pub unsafe fn answer(info: pg_sys::FunctionCallInfo, body: impl FnOnce(&Call) -> Value) -> Datum {
-        let result = super::error::guard(|| body(&Call(info)));
+        let result = super::error::guard(|| {
+            super::extension::check_version().or_raise();
+            body(&Call(info))
+        });
         // SAFETY: the call is in progress.
         unsafe { (*info).isnull = result.null };
         result.datum()

@@ -1,7 +1,7 @@
 //! The analysis, utility and executor hooks. Statements that are none of asql's business pass
 //! through outside any guard, so that they cost nothing and their errors are untouched.
 
-use super::error::{Error, amend, guard, rehearse};
+use super::error::{Error, OrRaise, amend, guard, rehearse};
 use super::expr::Expr;
 use super::parse::Parsed;
 use super::ports::{bare, call, make_node};
@@ -9,7 +9,7 @@ use super::snapshot::{Pinned, Snapshot};
 use super::text::from_server;
 use super::trigger::{self, Firing};
 use super::utility::{Utility, concerns_us};
-use super::{list, redirect, spi};
+use super::{extension, list, redirect, spi};
 use pgrx::pg_sys::{self, NodeTag, Oid, ProcessUtilityContext as Context};
 use std::ffi::c_char;
 use std::ptr::null_mut;
@@ -98,6 +98,7 @@ unsafe extern "C-unwind" fn analysis<H: Hooks>(
     unsafe {
         guard(|| {
             let Some(statement) = redirect::carried_by_query(&*query) else { return };
+            extension::check_version().or_raise();
             located((*state).p_sourcetext, (*query).stmt_location, || {
                 let analysed = H::report(&statement).analyse(state);
                 let (id, stmt_location, stmt_len) = ((*query).queryId, (*query).stmt_location, (*query).stmt_len);
@@ -128,6 +129,7 @@ unsafe extern "C-unwind" fn utility<H: Hooks>(
         let node = Expr((*statement).utilityStmt);
         let handled = guard(|| {
             if let Some(command) = redirect::carried_by_utility(node) {
+                extension::check_version().or_raise();
                 super::xact::note_statement(context == Context::PROCESS_UTILITY_TOPLEVEL);
                 let tag = located(text, (*statement).stmt_location, || H::command(&from_server(command)));
                 if let Some(completion) = completion.as_mut() {
@@ -135,15 +137,24 @@ unsafe extern "C-unwind" fn utility<H: Hooks>(
                 }
                 return true;
             }
-            let ours = context != Context::PROCESS_UTILITY_SUBCOMMAND
-                && !spi::is_own(text)
-                && concerns_us(node)
-                && (H::is_active() || (*node.0).type_ == NodeTag::T_CreateExtensionStmt);
-            if ours {
+            if context == Context::PROCESS_UTILITY_SUBCOMMAND || spi::is_own(text) || !concerns_us(node) {
+                return false;
+            }
+            let creates_extension = (*node.0).type_ == NodeTag::T_CreateExtensionStmt;
+            if extension::is_update(node) {
+                extension::around_update(|| call(|| run(statement)));
+            } else if extension::check_version().is_err() {
+                extension::around_unfollowed_ddl(|| call(|| run(statement)));
+            } else if H::is_active() || creates_extension {
                 let mut utility = Utility { statement, is_top_level: context == Context::PROCESS_UTILITY_TOPLEVEL };
                 H::utility(&mut utility, &|utility| call(|| run(utility.statement)));
+                if creates_extension {
+                    extension::refuse_other_version();
+                }
+            } else {
+                return false;
             }
-            ours
+            true
         });
         if !handled {
             run(statement);

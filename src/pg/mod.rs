@@ -16,6 +16,7 @@ pub mod equality;
 pub mod error;
 pub mod eval;
 pub mod expr;
+pub mod extension;
 pub mod fdw;
 pub mod function;
 mod generated;

@@ -97,9 +97,9 @@ impl Utility {
         }
     }
 
-    /// Whether it may change rows without firing a trigger, through `USING`.
+    /// Whether it may change rows without firing a trigger, through `USING` or a new expression.
     pub fn retypes_column(&self) -> bool {
-        self.alters(&[pg_sys::AlterTableType::AT_AlterColumnType]).is_some()
+        self.alters(&[pg_sys::AlterTableType::AT_AlterColumnType]).is_some() || self.regenerates_column()
     }
 
     /// Whether it gives a generated column new values, which fires no trigger.

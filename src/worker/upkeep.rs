@@ -9,7 +9,7 @@ use crate::jobs::{
 use crate::pg::builtin::Timestamp;
 use crate::pg::error::{Code, Error};
 use crate::pg::lock::{self, Mode};
-use crate::pg::{Oid, process, xact};
+use crate::pg::{Oid, extension, process, xact};
 use crate::resident::{self, Set, Wait};
 use crate::{feed, secrets, things};
 
@@ -23,6 +23,7 @@ pub fn main(database: Oid) {
     process::set_default(c"lock_timeout", c"100ms");
     shift.sitting.take_over();
     let entries = process::transaction(|| {
+        _ = extension::check_version().map_err(Error::log);
         // The transaction that is making a set holds its lock.
         resident::forget_others(|view| !lock::try_lock(view, Mode::RowExclusive) || registry().entry(view).is_some());
         registry().ranked().into_iter().cloned().collect::<Vec<_>>()
@@ -32,6 +33,10 @@ pub fn main(database: Oid) {
         .map_err(|error| put_off(&shift, error, "look for jobs"));
     _ = process::transaction(|| is_installed().then(secrets::update_witness))
         .map_err(|error| put_off(&shift, error, "look for secrets"));
+    for entry in &entries {
+        _ = process::transaction(|| things::adopt_if_upgraded(entry.links))
+            .map_err(|error| put_off(&shift, error, "take up an upgraded thing"));
+    }
     // One pass, so that what cannot be done yet does not keep other databases waiting.
     entries.iter().filter(|entry| !entry.is_paused()).for_each(|entry| refresh(&shift, entry));
     let sets = entries.iter().filter(|entry| entry.is_set).map(|entry| entry.links.view);

@@ -13,6 +13,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use account::Account;
 use reaper::Reaper;
@@ -29,9 +30,16 @@ const DEFAULT_SETTINGS: &[(&str, &str)] = &[
     ("fsync", "off"),
 ];
 
+/// The programs of the installation that `$PG_CONFIG`, or else `pg_config`, describes.
+pub fn default_bin_dir() -> PathBuf {
+    programs::BIN_DIR.clone()
+}
+
 /// A running server. It is stopped and removed when dropped, or else when this process ends.
 pub struct Cluster {
     dir: PathBuf,
+    bin_dir: Mutex<PathBuf>,
+    settings: Vec<(String, String)>,
     account: Account,
     _reaper: Reaper,
 }
@@ -41,6 +49,11 @@ impl Cluster {
     ///
     /// `asql` is preloaded and `fsync` is off, unless `settings` say otherwise.
     pub fn start(settings: &[(&str, &str)]) -> Cluster {
+        Cluster::start_from(default_bin_dir(), settings)
+    }
+
+    /// As `start`, with the programs in `bin_dir`.
+    pub fn start_from(bin_dir: PathBuf, settings: &[(&str, &str)]) -> Cluster {
         let account = Account::for_server();
         let dir = tempfile::Builder::new()
             .prefix("asql-cluster-")
@@ -48,15 +61,11 @@ impl Cluster {
             .tempdir_in(account.temp_dir())
             .expect("could not create the cluster's directory")
             .keep();
-        let cluster = Cluster { _reaper: Reaper::watch(&dir, &dir.join(DATA_DIR)), dir, account };
+        let settings = settings.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let (_reaper, bin_dir) = (Reaper::watch(&dir, &dir.join(DATA_DIR)), Mutex::new(bin_dir));
+        let cluster = Cluster { _reaper, dir, bin_dir, settings, account };
         cluster.account.give(&cluster.dir);
-        cluster.run(
-            cluster
-                .server_command("initdb")
-                .args(["--encoding=UTF8", "--locale=C", "--auth=trust", "--no-sync"])
-                .args(["--username", SUPERUSER]),
-        );
-        cluster.configure(settings);
+        cluster.initialize(&[]);
         cluster.pg_ctl(&["start"]);
         cluster
     }
@@ -77,7 +86,7 @@ impl Cluster {
 
     /// A program, such as `psql` or `pgbench`, whose environment points at this cluster alone.
     pub fn command(&self, program: &str) -> Command {
-        let mut command = programs::command(program);
+        let mut command = programs::command(&self.bin_dir.lock().unwrap(), program);
         command.env("PGHOST", &self.dir).env("PGPORT", PORT.to_string()).env("PGUSER", SUPERUSER);
         command
     }
@@ -86,6 +95,32 @@ impl Cluster {
     pub fn restart(&self) {
         self.pg_ctl(&["stop", "--mode=fast"]);
         self.pg_ctl(&["start"]);
+    }
+
+    /// Restarts it from another installation of the same major version.
+    pub fn restart_with(&self, bin_dir: PathBuf) {
+        self.switch_to(bin_dir);
+        self.pg_ctl(&["start"]);
+    }
+
+    /// Moves from an earlier major version to 18 or later with `pg_upgrade`, adding `settings`. Gives the old data directory.
+    pub fn upgrade_to(&self, bin_dir: PathBuf, settings: &[(&str, &str)]) -> PathBuf {
+        let (old_bin_dir, old_data) = (self.switch_to(bin_dir), self.dir.join("old-data"));
+        fs::rename(self.dir.join(DATA_DIR), &old_data).expect("could not move the old data directory");
+        self.initialize(settings);
+        // Only PostgreSQL 18 has them by default, and both sides must agree.
+        self.run(self.server_command("pg_checksums").args(["--disable", "--no-sync"]));
+        let mut upgrade = self.server_command("pg_upgrade");
+        upgrade.arg("--old-bindir").arg(old_bin_dir).arg("--old-datadir").arg(&old_data);
+        self.run(upgrade.args(["--new-datadir", DATA_DIR, "--username", SUPERUSER, "--no-sync"]));
+        self.pg_ctl(&["start"]);
+        old_data
+    }
+
+    /// Stops the server, and gives the programs that ran it.
+    fn switch_to(&self, bin_dir: PathBuf) -> PathBuf {
+        self.pg_ctl(&["stop", "--mode=fast"]);
+        std::mem::replace(&mut self.bin_dir.lock().unwrap(), bin_dir)
     }
 
     /// Stops the server without a checkpoint, and returns once it has replayed its WAL.
@@ -103,6 +138,13 @@ impl Cluster {
     /// Holds the socket, the log and `data`. Files that a caller adds go with the cluster.
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    fn initialize(&self, more_settings: &[(&str, &str)]) {
+        let options = ["--encoding=UTF8", "--locale=C", "--auth=trust", "--no-sync"];
+        self.run(self.server_command("initdb").args(options).args(["--username", SUPERUSER]));
+        let own = self.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        self.configure(&own.chain(more_settings.iter().copied()).collect::<Vec<_>>());
     }
 
     fn configure(&self, settings: &[(&str, &str)]) {
@@ -124,7 +166,7 @@ impl Cluster {
     }
 
     fn server_command(&self, program: &str) -> Command {
-        let mut command = programs::command(program);
+        let mut command = programs::command(&self.bin_dir.lock().unwrap(), program);
         command.env("PGDATA", self.dir.join(DATA_DIR)).current_dir(&self.dir);
         self.account.run_as(&mut command);
         command

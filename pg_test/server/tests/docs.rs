@@ -10,14 +10,18 @@ use crate::harness::{Server, output_of};
 
 const END_OF_EXAMPLE: &str = "<end of example>";
 
-struct Example {
+pub struct Example {
     line: usize,
     sql: String,
     shown: Option<String>,
 }
 
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
 fn pages() -> Vec<PathBuf> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap();
+    let root = root();
     let docs = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut pages: Vec<_> = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md")).collect();
     pages.push(root.join("README.md"));
@@ -25,7 +29,7 @@ fn pages() -> Vec<PathBuf> {
     pages
 }
 
-fn examples(markdown: &str) -> Vec<Example> {
+pub fn examples(markdown: &str) -> Vec<Example> {
     let mut examples: Vec<Example> = Vec::new();
     let mut lines = (1..).zip(markdown.lines());
     let mut follows_sql = false;
@@ -51,9 +55,8 @@ fn trimmed(table: &str) -> String {
     table.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn check(page: &Path, examples: &[Example]) {
-    // Roles belong to the whole server, and a page may create some.
-    let db = Server::private(&[]).database();
+pub fn check(server: &Server, page: &Path, examples: &[Example]) {
+    let db = server.database();
     let mut script = String::new();
     for example in examples {
         // Padded so that psql's errors give the line on the page.
@@ -81,7 +84,8 @@ fn every_example_runs_and_prints_what_is_shown() {
         let examples = examples(&fs::read_to_string(&page).unwrap());
         if !examples.is_empty() {
             println!("running {}", page.display());
-            check(&page, &examples);
+            // Roles belong to the whole server, and a page may create some.
+            check(&Server::private(&[]), &page, &examples);
         }
         results += examples.iter().filter(|example| example.shown.is_some()).count();
     }

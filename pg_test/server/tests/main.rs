@@ -31,6 +31,7 @@ mod lifecycle;
 mod live;
 mod lookups;
 mod managing;
+mod mismatch;
 mod own_writes;
 mod partitions;
 mod pgbench;

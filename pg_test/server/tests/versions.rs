@@ -66,6 +66,28 @@ fn a_new_expression_for_a_stored_column_rebuilds() {
 }
 
 #[test]
+fn a_live_table_shows_generated_columns_and_starts_over_when_one_changes() {
+    let Some(db) = since(18) else { return };
+    db.run("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (v * 2) VIRTUAL; CREATE LIVE ON t");
+    let cursor = db.row("SELECT cursor FROM asql.changes('t') LIMIT 1");
+    let changes = format!("SELECT \"row\" -> 'twice' FROM asql.changes('t', '{cursor}') WHERE key IS NOT NULL");
+    db.run("UPDATE t SET v = 4 WHERE id = 1");
+    assert_eq!(db.rows(&changes), ["8"]);
+    db.run("ALTER TABLE t ALTER twice SET EXPRESSION AS (v * 3)");
+    db.fails(&changes).naming("cursor");
+}
+
+#[test]
+fn rules_stand_beside_a_virtual_column_but_not_on_it() {
+    let Some(db) = since(18) else { return };
+    db.run("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (v * 2) VIRTUAL");
+    db.fails("CREATE RULES ON t (v MIN 0, twice MAX 100)").with_code(sqlstate::NOT_SUPPORTED).at("twice");
+    db.run("CREATE RULES ON t (v MIN 0)");
+    assert_eq!(db.row(r#"SELECT asql.try_add('t', '{"id": 9, "v": 4}') #> '{row,twice}'"#), "8");
+    assert_eq!(db.row(r#"SELECT asql.try_add('t', '{"id": 10, "v": -4}') -> 'status'"#), "422");
+}
+
+#[test]
 fn infinite_intervals_come_and_go_from_a_sum() {
     let Some(db) = since(17) else { return };
     db.run("ALTER TABLE t ADD took interval DEFAULT '1 day 2 hours'");

@@ -15,6 +15,8 @@ pub struct Field {
     pub is_identity: bool,
     /// A generated column, or an identity that is generated always.
     pub is_computed: bool,
+    /// No row holds its value.
+    pub is_virtual: bool,
     /// By the current role.
     pub is_readable: bool,
 }
@@ -33,6 +35,7 @@ pub fn fields(table: &Relation) -> Vec<Field> {
             has_default: attribute.atthasdef || attribute.attidentity != 0 || !type_default.is_null(),
             is_identity: attribute.attidentity != 0,
             is_computed: attribute.attgenerated != 0 || attribute.attidentity as u8 == b'a',
+            is_virtual: attribute.attgenerated as u8 == b'v',
             is_readable: acl::may_select_columns(role::current(), table.oid(), &[number]),
         }
     };

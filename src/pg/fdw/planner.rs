@@ -3,11 +3,11 @@
 use super::{INTEGERS, Order, Table, Use};
 use crate::pg::cursor::Comparison;
 use crate::pg::equality::Equality;
-use crate::pg::error::guard;
+use crate::pg::error::{OrRaise, guard};
 use crate::pg::expr::Expr;
 use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
-use crate::pg::{list, versions};
+use crate::pg::{extension, list, versions};
 use pgrx::pg_sys::{self, List, NodeTag, Oid, PlannerInfo, RelOptInfo, RestrictInfo};
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -205,6 +205,8 @@ impl Planning<'_> {
 pub unsafe extern "C-unwind" fn size<T: Table>(root: *mut PlannerInfo, rel: *mut RelOptInfo, table: Oid) {
     // SAFETY: the planner passes a live relation, whose private field is ours.
     guard(|| unsafe {
+        // The handler, which has checked this, may have been called under another version.
+        extension::check_version().or_raise();
         let estimate = T::estimate(table);
         let (number, ty) =
             Relation::open(table, Mode::None).first_column().unwrap_or((1, crate::pg::value::Type::BOOL));

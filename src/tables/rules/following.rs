@@ -30,7 +30,7 @@ pub fn keeping_rules(retypes_column: bool, statement: impl FnOnce()) {
     if !dropped.is_empty() {
         xact::next_command();
         let remains = |check: &&StoredCheck| !check.is_inherited && catalog::relation_name(check.table).is_some();
-        if catalog::has_extension() {
+        if crate::pg::extension::is_usable() {
             with_any_snapshot(|| dropped.iter().filter(remains).for_each(|check| follow(check, retypes_column)));
         }
     }

@@ -4,9 +4,11 @@ use super::checker::check_type;
 use super::definition::{CONSTRAINT_NAME, Definition, Ruled};
 use super::unique;
 use crate::catalog::Settings;
-use crate::pg::constraint::{CheckCall, Reader, StoredCheck};
+use crate::pg::constraint::{CheckCall, Reader, StoredCheck, fields};
 use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::lock::Mode;
 use crate::pg::parse::literal_at;
+use crate::pg::relation::Relation;
 use crate::pg::value::Type;
 use crate::pg::{Oid, catalog, spi};
 use crate::rules::{self, Rule};
@@ -97,6 +99,15 @@ fn define(text: &str, table: Oid, statement: &CreateRules) -> Definition {
 
 fn define_column(text: &str, table: Oid, field: &RuledColumn) -> Ruled {
     let (number, column) = naming::column(text, table, &field.column);
+    if fields(&Relation::open(table, Mode::None)).iter().any(|own| own.number == number && own.is_virtual) {
+        Error::new(
+            Code::ERRCODE_FEATURE_NOT_SUPPORTED,
+            format!("virtual column \"{}\" cannot have rules", column.name),
+        )
+        .with_hint("Put them on the columns that it is computed from, or make it STORED.")
+        .at(text, field.column.offset)
+        .raise();
+    }
     let (reader, mut function) = (Reader::new(column.ty, []), None);
     let decode = |(written, offset): &(WrittenRule, usize)| {
         let rule = match written {

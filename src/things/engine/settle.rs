@@ -33,6 +33,8 @@ pub(super) const MOST_LOCKS: usize = 32;
 /// Past this many changes it does not even count them.
 const MOST_CHANGES: usize = 1000;
 
+const UPGRADED: &str = "upgrade";
+
 static MAINTAINING: Flag = Flag::new();
 
 /// Whether a Thing is being settled. Its query must then see what other Things have stored, because
@@ -118,6 +120,9 @@ pub(super) fn lock_relations(views: &[Oid]) {
 pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: bool) {
     xact::next_command();
     let thing = load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned());
+    if thing.as_deref().is_some_and(is_first_since_pg_upgrade) {
+        pending::request_rebuild(view, UPGRADED);
+    }
     let changes = pending::take(view, thing.as_deref());
     let memory = Memory::scratch();
     maintaining(|| {
@@ -159,6 +164,16 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: boo
         });
     });
     xact::next_command();
+}
+
+/// The worker has not rebuilt it yet. If it went stale instead, this commit's edges would be lost.
+fn is_first_since_pg_upgrade(thing: &Thing) -> bool {
+    registry().entry(thing.view).is_some_and(|entry| {
+        entry.fingerprint != thing.fingerprint
+            && !entry.is_set
+            && entry.stale.is_none()
+            && entry.links.came_through_pg_upgrade()
+    })
 }
 
 struct Commit<'a> {
@@ -224,6 +239,9 @@ impl Commit<'_> {
         let mut entry = Entry::clone(&entry);
         let stale = entry.stale.take();
         let usable = loaded.thing.as_ref().map_err(|error| error.message()).and_then(|thing| {
+            if self.rebuild == Some(UPGRADED) {
+                entry.fingerprint = thing.fingerprint;
+            }
             upkeep(&entry, thing)?;
             Ok((thing, thing.store.as_ref().expect("a thing without an obstacle has its store")))
         });

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -34,7 +35,12 @@ impl Server {
 
     /// For a test that crashes or reconfigures its server.
     pub fn private(settings: &[(&str, &str)]) -> Server {
-        let server = Server(Arc::new(Cluster::start(&[SETTINGS, settings].concat())));
+        Server::private_from(asql_cluster::default_bin_dir(), settings)
+    }
+
+    /// For a test of another installation.
+    pub fn private_from(bin_dir: PathBuf, settings: &[(&str, &str)]) -> Server {
+        let server = Server(Arc::new(Cluster::start_from(bin_dir, &[SETTINGS, settings].concat())));
         let admin = server.admin();
         admin.run("CREATE ROLE alice LOGIN; CREATE ROLE bob LOGIN");
         server

@@ -3,13 +3,15 @@
 
 mod clients;
 mod dashboard;
+mod every_kind;
+mod shipping;
 mod soak;
+mod upgrade;
 
 use std::env;
 use std::path::PathBuf;
 
 /// Where `scripts/wide-setup` has put what a module needs.
-#[allow(dead_code)]
 pub fn dir(module: &str) -> PathBuf {
     PathBuf::from(env::var_os("ASQL_WIDE_DIR").expect("run this through make test-wide")).join(module)
 }
