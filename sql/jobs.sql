@@ -59,7 +59,12 @@ CREATE TABLE asql.job (
     payload    jsonb,
     lease      bigint,
     last_error text
-) WITH (autovacuum_vacuum_scale_factor = 0.02);
+) WITH (
+    autovacuum_vacuum_scale_factor = 0.02,
+    -- A vacuum that finds few dead rows would skip the indexes. The last jobs of a burst lie at the table's end, and
+    -- would then keep it from shrinking.
+    vacuum_index_cleanup = on
+);
 
 CREATE INDEX job_due ON asql.job (state, source, act, run_at, id);
 CREATE INDEX job_lane ON asql.job (source, lane, id) WHERE lane IS NOT NULL AND state <> 'd';
