@@ -36,7 +36,8 @@ pub(super) fn tidy(output: &str) -> Result<String, String> {
     for (index, (_, mailbox)) in mailboxes(output).enumerate() {
         match split(mailbox).1 {
             "" => {}
-            address if is_address(address) => kept.push(mailbox),
+            // The space after a name may be a line break.
+            address if is_address(address) => kept.push(mailbox.replace(char::is_control, " ")),
             _ => return Err(format!("recipient {} is not a valid mail address", index + 1)),
         }
     }

@@ -125,6 +125,11 @@ fn bad_templates_point_at_the_fault() {
 }
 
 #[test]
+fn a_line_break_after_a_recipients_name_stays_out_of_the_list() {
+    assert_eq!(render("\"Ann, B\"\r\n<{{v}}@example.com>", Addresses, "a").unwrap(), "\"Ann, B\"  <a@example.com>");
+}
+
+#[test]
 fn sizes_are_limited() {
     assert!(Template::parse(&"a".repeat((1 << 20) + 1), Text).is_err());
     assert!(render(&"{{v}}".repeat(65), Text, "a".repeat(1 << 20)).is_err());
