@@ -8,7 +8,7 @@
 
 export PG PG_CONFIG PROFILE
 
-.PHONY: help demo psql test test-all lint test-unit test-pg test-server test-tools test-demo test-wide bench package install clean
+.PHONY: help demo psql test test-all lint test-unit test-pg test-server test-tools test-demo test-wide soak fuzz bench package install clean
 # The parts of `test` install different builds into one directory.
 .NOTPARALLEL:
 
@@ -27,6 +27,7 @@ test-all: ## everything that CI runs: test on the oldest and the newest version,
 	@$(MAKE) --no-print-directory test PG=15 PG_CONFIG=
 	@$(MAKE) --no-print-directory test PG=18 PG_CONFIG=
 	@$(MAKE) --no-print-directory test-wide PG=15 PG_CONFIG=
+	@scripts/fuzz lint
 
 lint: ## rustfmt, clippy and shellcheck
 	@scripts/lint
@@ -48,6 +49,12 @@ test-demo: ## the demo, without a terminal
 
 test-wide: ## the tests that need other servers, languages or a browser
 	@scripts/test wide '$(FILTER)' $(ARGS)
+
+soak: ## 20 minutes, or SOAK_SECONDS, of writers, DDL, kill -9 and a flaky receiver on a release build
+	@SOAK_SECONDS=$(or $(SOAK_SECONDS),1200) PROFILE=$(or $(PROFILE),release) scripts/test wide soak --nocapture
+
+fuzz: ## the statement and template parsers, for a minute each or FUZZ_SECONDS
+	@scripts/fuzz $(FUZZ_SECONDS)
 
 bench: ## a release build beside hand-written triggers
 	@scripts/bench $(ARGS)

@@ -28,6 +28,7 @@ mod inspect;
 mod into;
 mod jobs;
 mod lifecycle;
+mod limits;
 mod live;
 mod lookups;
 mod managing;

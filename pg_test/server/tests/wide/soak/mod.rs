@@ -28,6 +28,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("checkpoint_timeout", "30s"),
     ("deadlock_timeout", "200ms"),
     ("log_line_prefix", "%m [%p] %b %e "),
+    // In a full pool the workers take turns, and a new process would hide growth.
+    ("max_worker_processes", "16"),
 ];
 
 #[test]
