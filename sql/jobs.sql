@@ -110,7 +110,7 @@ BEGIN
     END LOOP;
     -- A publication of all tables takes these in too, and the subscriber would run the same jobs. The
     -- condition spares a session that only calls itself a replica, to load fixtures or a dump.
-    FOREACH name IN ARRAY dumped || '{home,live_state,live_log}'::text[] LOOP
+    FOREACH name IN ARRAY dumped || '{home,stripe,live_state,live_log}'::text[] LOOP
         EXECUTE format('CREATE TRIGGER local_only BEFORE INSERT OR UPDATE OR DELETE ON asql.%1$I
                             FOR EACH ROW WHEN (asql.is_replicating()) EXECUTE FUNCTION asql.local_only();
                         ALTER TABLE asql.%1$I ENABLE REPLICA TRIGGER local_only', name);

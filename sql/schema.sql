@@ -18,9 +18,24 @@ CREATE TABLE asql.catalog (
     uses_code   boolean NOT NULL,
     stale       text,
     clock       timestamptz NOT NULL,
-    expires     timestamptz
+    expires     timestamptz,
+    -- The hashes of the groups that have stripes.
+    hot         bytea NOT NULL
 );
 ALTER TABLE asql.catalog REPLICA IDENTITY FULL;
+
+-- What commits have added to a hot group, apart from its stored row. A restore computes the thing again.
+CREATE TABLE asql.stripe (
+    query_view  bigint,
+    group_hash  bigint,
+    number      bigint,
+    -- Of the last such commit.
+    version     bigint NOT NULL,
+    at          timestamptz NOT NULL,
+    causes      bigint NOT NULL,
+    differences bytea NOT NULL,
+    PRIMARY KEY (query_view, group_hash, number)
+) WITH (fillfactor = 50);
 
 -- What commits changed while a thing was being computed without them. A crash ends that work too.
 CREATE UNLOGGED TABLE asql.backlog (

@@ -1,6 +1,6 @@
 //! Folding rows into a difference for each group.
 
-use super::{Causes, ImageMap, Measure, RECORD, State, entry_bytes};
+use super::{Causes, Group, ImageMap, Measure, RECORD, State, entry_bytes};
 use crate::aggregate::codec;
 use crate::pg::equality::{Equality, combine_hashes};
 use crate::pg::error::{Error, amend};
@@ -8,7 +8,7 @@ use crate::pg::eval::Evaluator;
 use crate::pg::expr::Expr;
 use crate::pg::memory::Memory;
 use crate::pg::rows::{RowStore, memory_limit};
-use crate::pg::value::{Type, Value, take_row};
+use crate::pg::value::{Type, Value, put_row, take_row};
 
 /// How many bytes a table may grow by between two looks at the limit.
 const LOOK_EVERY: usize = 64 * 1024;
@@ -212,21 +212,51 @@ impl Folder {
         self.records(table, each);
     }
 
+    /// For a table that is small enough to be in memory.
+    pub fn pack(&self, table: &GroupTable) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        (0..table.tallies.len()).for_each(|at| self.write_record(table, at, &mut bytes));
+        bytes
+    }
+
+    pub fn unpack(&self, table: &mut GroupTable, mut bytes: &[u8]) {
+        let mut states = Vec::new();
+        while !bytes.is_empty() {
+            let (image, tally) = self.read_record(&mut bytes, &mut states).expect("a record is whole");
+            self.merge(table, image, tally, &states);
+        }
+    }
+
+    /// For a group that has one image.
+    pub fn add_group(&self, table: &mut GroupTable, group: &Group) {
+        let mut image = Vec::new();
+        put_row(&mut image, &self.key_types, group.keys.iter().copied());
+        self.merge(table, &image, Tally { rows: group.rows, causes: group.causes }, &group.states);
+    }
+
+    fn merge(&self, table: &mut GroupTable, image: &[u8], tally: Tally, states: &[State]) {
+        self.update(table, image, tally, |index, measure, state| measure.merge(state, &states[index]));
+    }
+
+    fn write_record(&self, table: &GroupTable, at: usize, bytes: &mut Vec<u8>) {
+        let (image, tally) = table.tallies.get_index(at).expect("it is in the table");
+        codec::put_bytes(bytes, image);
+        codec::put_int(bytes, tally.rows.into());
+        codec::put_int(bytes, tally.causes.0.into());
+        self.states(table, at).iter().for_each(|state| state.encode(bytes));
+    }
+
     /// What the table holds in memory.
     fn records(&self, table: &GroupTable, mut each: impl FnMut(&[Value])) {
         let (mut bytes, mut memory) = (Vec::new(), Memory::scratch());
-        for (at, (image, tally)) in table.tallies.iter().enumerate() {
+        for (at, image) in table.tallies.keys().enumerate() {
             bytes.clear();
-            codec::put_bytes(&mut bytes, image);
-            codec::put_int(&mut bytes, tally.rows.into());
-            codec::put_int(&mut bytes, tally.causes.0.into());
-            self.states(table, at).iter().for_each(|state| state.encode(&mut bytes));
+            self.write_record(table, at, &mut bytes);
             memory.turn(|| each(&[self.hash(take_row(image, &self.key_types)).into(), Value::bytea(&bytes)]));
         }
     }
 
-    pub(super) fn read_record<'a>(&self, mut bytes: &'a [u8], states: &mut Vec<State>) -> Option<(&'a [u8], Tally)> {
-        let input = &mut bytes;
+    pub(super) fn read_record<'a>(&self, input: &mut &'a [u8], states: &mut Vec<State>) -> Option<(&'a [u8], Tally)> {
         let record = (
             codec::take_bytes(input)?,
             Tally { rows: codec::take_int_as(input)?, causes: Causes(codec::take_int_as(input)?) },
@@ -242,9 +272,7 @@ impl Folder {
     pub fn absorb(&self, table: &mut GroupTable, mut other: GroupTable) {
         table.spills.append(&mut other.spills);
         for (at, (image, &tally)) in other.tallies.iter().enumerate() {
-            self.update(table, image, tally, |index, measure, state| {
-                measure.merge(state, &self.states(&other, at)[index])
-            });
+            self.merge(table, image, tally, self.states(&other, at));
         }
     }
 }

@@ -164,7 +164,8 @@ fn batches(folder: &Folder, mut each: impl FnMut(Vec<Group>), mut next: impl FnM
             let mut merger = Merger { folder, groups: Vec::new(), by_hash: Some(HashMap::default()) };
             let (mut room, mut last) = (memory_limit() as isize / 2, None);
             while ahead.is_some() && (room > 0 || ahead == last) {
-                let (image, tally) = folder.read_record(&bytes, &mut states).expect("a spilled record is whole");
+                let (image, tally) =
+                    folder.read_record(&mut &bytes[..], &mut states).expect("a spilled record is whole");
                 merger.add(image, tally, &states);
                 room -= (size_of::<Group>() + 2 * bytes.len() + size_of_val(&states[..])) as isize;
                 bytes.clear();

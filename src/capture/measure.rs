@@ -75,6 +75,11 @@ impl Measure {
         if let Function::Least(order) | Function::Greatest(order) = &self.function { Some(order) } else { None }
     }
 
+    /// Whether its value follows from differences alone, and can never be out of range.
+    pub fn cannot_fail(&self) -> bool {
+        matches!(self.empty, State::Count(_) | State::Integer(_) | State::Numeric(_)) && self.input.oid != MONEYOID
+    }
+
     /// For a bit: how many rows are true, and how many false.
     pub fn truths(&self, state: &State) -> Option<[i64; 2]> {
         match (self.function, state) {

@@ -27,6 +27,15 @@ pub struct Counters {
     pub rows_written: i64,
     pub has_failed: bool,
     pub is_unwanted: bool,
+    /// How many commits have waited for one group, and since when.
+    pub awaited_group: i64,
+    pub waits: i64,
+    pub waits_since: i64,
+    /// One that the worker is to make hot.
+    pub hot_group: Option<std::num::NonZeroI64>,
+    /// How many commits have gone to stripes, and since when.
+    pub striped: i64,
+    pub striped_since: i64,
     /// For `next_number`: how far its sequence has been moved.
     bound: i64,
 }

@@ -9,7 +9,7 @@ use crate::pg::cursor::RowId;
 use crate::pg::inval::{self, Recording, Watch};
 use crate::pg::local::Local;
 use crate::pg::snapshot::{Pinned, Writer};
-use crate::pg::value::Value;
+use crate::pg::value::{Type, Value};
 use crate::pg::writer::TableWriter;
 use crate::pg::{HashMap, Oid, catalog, extension, routine, xact};
 use crate::resident;
@@ -48,6 +48,8 @@ pub struct Entry {
     /// The query's `now()`, and when that stops being good enough.
     pub clock: Timestamp,
     pub expires: Option<Timestamp>,
+    /// The hashes of the groups whose commits go to stripes.
+    pub hot: Vec<i64>,
 }
 
 impl Entry {
@@ -68,7 +70,8 @@ impl Entry {
     }
 
     fn read(row: &[Value]) -> Option<Self> {
-        let [view, thing, into, is_set, fingerprint, sources, tables, watched, uses_code, stale, clock, expires] = *row
+        let [view, thing, into, is_set, fingerprint, sources, tables, watched, uses_code, stale, clock, expires, hot] =
+            *row
         else {
             return None;
         };
@@ -84,12 +87,13 @@ impl Entry {
             stale: stale.present().map(Value::text),
             clock: clock.int(),
             expires: expires.present().map(Value::int),
+            hot: Type::BYTEA.image(&hot).as_chunks().0.iter().copied().map(i64::from_le_bytes).collect(),
         })
     }
 
     pub fn save(&self) {
         let Links { view, thing, into } = self.links;
-        let row: [Value; 12] = [
+        let row: [Value; 13] = [
             view.into(),
             thing.into(),
             into.into(),
@@ -102,6 +106,7 @@ impl Entry {
             self.stale.as_deref().into(),
             self.clock.into(),
             self.expires.into(),
+            Value::bytea(&self.hot.iter().flat_map(|hash| hash.to_le_bytes()).collect::<Vec<_>>()),
         ];
         write(view, Some(&row));
         let upkeep = if self.stale.is_some() { Some(0) } else { self.expires };

@@ -28,6 +28,7 @@ facts! {
     has_written -> bool = pg_sys::GetTopTransactionIdIfAny() != pg_sys::InvalidTransactionId;
     /// Whether all its statements share one snapshot.
     is_repeatable -> bool = pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32;
+    is_serializable -> bool = pg_sys::XactIsoLevel == pg_sys::XACT_SERIALIZABLE as i32;
     is_read_only -> bool = pg_sys::XactReadOnly;
     is_parallel -> bool = pg_sys::IsInParallelMode();
     is_parallel_worker -> bool = pg_sys::ParallelWorkerNumber >= 0;

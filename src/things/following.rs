@@ -1,11 +1,11 @@
 //! What `CREATE LIVE` and `asql.changes` need to know of a Thing, a set or an `INTO` table.
 
 use super::compile::{load, title};
-use super::engine::{maintaining, remedy};
+use super::engine::{cool, maintaining, remedy};
 use crate::catalog::{Parts, registry};
 use crate::pg::Oid;
 use crate::pg::error::{Code, Error};
-use crate::pg::lock::{self, Mode};
+use crate::pg::lock::Mode;
 use crate::pg::relation::{Kind, Relation};
 
 pub fn is_face(relation: Oid) -> bool {
@@ -24,7 +24,7 @@ pub fn identifying_columns(relation: Oid) -> Vec<i16> {
 
 /// Waits for the commits that would not know that it is live, and holds off the next.
 pub fn see_out_commits(relation: Oid) {
-    Parts::behind(relation).into_iter().for_each(|(_, view)| lock::lock_politely(&[view], Mode::Exclusive));
+    Parts::behind(relation).into_iter().for_each(|(_, view)| cool(view));
 }
 
 /// Reads a Thing as it is stored, which is what its logged keys are differences of.

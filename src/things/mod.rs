@@ -8,7 +8,7 @@ mod reading;
 
 pub use engine::{
     before_reading, before_truncate, build, define_act_setting, forbids_workers, load_set, on_transaction_event,
-    on_trigger, prune_history, staleness, sweep_backlog,
+    on_trigger, prune_history, regulate_heat, staleness, sweep_backlog,
 };
 pub use following::{as_stored, identifying_columns, is_face, see_out_commits};
 pub use manage::{

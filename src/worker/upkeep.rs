@@ -37,6 +37,12 @@ pub fn main(database: Oid) {
         _ = process::transaction(|| things::adopt_if_upgraded(entry.links))
             .map_err(|error| put_off(&shift, error, "take up an upgraded thing"));
     }
+    for entry in entries.iter().filter(|entry| !entry.is_set) {
+        match process::transaction(|| things::regulate_heat(entry.links.view)) {
+            Ok(time) => time.into_iter().for_each(|time| shift.post(time)),
+            Err(error) => put_off(&shift, error, "look after hot groups"),
+        }
+    }
     // One pass, so that what cannot be done yet does not keep other databases waiting.
     entries.iter().filter(|entry| !entry.is_paused()).for_each(|entry| refresh(&shift, entry));
     let sets = entries.iter().filter(|entry| entry.is_set).map(|entry| entry.links.view);

@@ -20,6 +20,7 @@ pub struct Delta {
     pub folder: Rc<Folder>,
     /// The visible columns, from a group's row count, its measures and its keys.
     finisher: Evaluator,
+    finisher_cannot_fail: bool,
     /// How many values are visible, and how many are stored.
     widths: [usize; 2],
     /// Where each of the folder's keys is stored.
@@ -41,6 +42,11 @@ impl Delta {
         let mut row: Row = smallvec::smallvec![Value::NULL; self.widths[1]];
         self.key_places.iter().zip(keys).for_each(|(&place, &key)| row[place] = key);
         row
+    }
+
+    /// Whether `values` succeeds, whatever differences are added to a group.
+    pub fn cannot_fail(&self) -> bool {
+        self.finisher_cannot_fail && self.folder.measures.iter().all(Measure::cannot_fail)
     }
 
     /// The values of a whole group that has been resolved.
@@ -134,7 +140,8 @@ impl Parted {
             .map(|(column, _)| (column.relation, column.column))
     }
 
-    fn finisher(&self) -> Evaluator {
+    /// With whether it cannot fail.
+    fn finisher(&self) -> (Evaluator, bool) {
         let types: Vec<Type> =
             [Type::INT8].into_iter().chain(self.aggregates.iter().chain(&self.keys).map(|expr| expr.ty())).collect();
         let input = |node: Expr| {
@@ -144,7 +151,8 @@ impl Parted {
             };
             key().or_else(aggregate).map(|at| Expr::column(0, at as i16 + 1, types[at]))
         };
-        Evaluator::new(&types, &self.outputs.iter().map(|output| output.map(input)).collect::<Vec<_>>())
+        let outputs: Vec<Expr> = self.outputs.iter().map(|output| output.map(input)).collect();
+        (Evaluator::new(&types, &outputs), outputs.iter().all(|output| output.is_leakproof()))
     }
 
     /// `stored` are the expressions of the stored columns.
@@ -198,11 +206,12 @@ impl Parted {
             trace.occurrences.iter().map(|occurrence| Item::Table(occurrence.table)),
             &self.recipe.conditions,
         );
-        let blame = builder.blame.clone();
+        let (blame, (finisher, finisher_cannot_fail)) = (builder.blame.clone(), self.finisher());
         Delta {
             folder: Rc::new(Folder::new(recipe, Box::new(move |error, key| blame(error, key)))),
             widths: [self.outputs.len(), stored.len()],
-            finisher: self.finisher(),
+            finisher,
+            finisher_cannot_fail,
             key_places: self.keys.iter().map(|&key| place(stored, key).expect("every key is stored")).collect(),
             rows: builder.keyed(rows, place(&outputs, key).expect("the key is an output")),
             join: is_join.then(|| (builder.change_join(&sources, early, inputs), join_locks(trace, &builder.sources))),

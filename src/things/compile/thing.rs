@@ -12,6 +12,7 @@ use super::regroup::Regroup;
 use super::rules::check_clauses;
 use super::shape::{Shape, Store};
 use super::trace::Trace;
+use crate::capture::Causes;
 use crate::catalog::{Options, Parts, registry};
 use crate::pg::builtin::Timestamp;
 use crate::pg::error::{Code, Error};
@@ -231,6 +232,16 @@ impl Thing {
     #[inline]
     pub fn remembers(&self) -> bool {
         self.options.keep_days > 0 || !self.options.edges.is_empty()
+    }
+
+    /// Such as `lines update, orders insert`.
+    pub fn describe(&self, causes: Causes) -> String {
+        let mut text = String::new();
+        for (source, operation) in causes.each() {
+            let name = self.sources.get(source).map_or("", |source| &source.name);
+            text.extend([if text.is_empty() { "" } else { ", " }, name, " ", operation]);
+        }
+        text
     }
 
     /// When a result that `took` so long to compute at `clock` is no longer good enough.

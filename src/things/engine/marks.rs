@@ -1,5 +1,6 @@
 //! Marking in a Thing's history when its rows were being kept, and pruning that history.
 
+use super::stripes;
 use crate::catalog::{Entry, Options, Parts, registry, stamp_time};
 use crate::pg::builtin::Timestamp;
 use crate::pg::local::Local;
@@ -18,8 +19,19 @@ static SAVED: Local<Vec<Oid>> = Local::new();
 
 /// The history is marked at the commit, after the changes that it will hold.
 pub fn save_entry(entry: &Entry) {
+    if entry.stale.is_some() && !entry.hot.is_empty() {
+        stripes::remove_all(entry.links.view);
+        return save_entry(&Entry { hot: Vec::new(), ..entry.clone() });
+    }
     entry.save();
     SAVED.with(|all| all.extend((!entry.is_set).then_some(entry.links.view)));
+}
+
+pub fn remove_entry(entry: &Entry) {
+    entry.remove();
+    if !entry.hot.is_empty() {
+        stripes::remove_all(entry.links.view);
+    }
 }
 
 pub(super) fn forget() {

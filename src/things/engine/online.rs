@@ -115,14 +115,7 @@ impl Run {
     }
 
     fn manner<'a>(&self, cause: Option<&'a str>, is_loud: bool) -> Manner<'a> {
-        Manner {
-            cause,
-            is_rebuild: false,
-            is_loud,
-            acts: may_act(self.entry.links.thing, is_loud),
-            is_late: false,
-            is_last: true,
-        }
+        Manner { cause, is_loud, acts: may_act(self.entry.links.thing, is_loud), is_last: true, ..Manner::default() }
     }
 
     fn catch_up(&self) {

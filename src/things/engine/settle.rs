@@ -11,7 +11,7 @@ use super::standing::{has_expired, kept_store, upkeep};
 use super::step::apply;
 use super::survey::{Work, join_locks, survey};
 use super::write::{Manner, Writing};
-use super::{CREATED, REPLACED, backlog, journal};
+use super::{CREATED, REPLACED, backlog, heat, journal, stripes};
 use crate::catalog::{Entry, add_recomputes, now, registry, stamp_time};
 use crate::pg::local::Flag;
 use crate::pg::lock::{self, Mode, ValueLock};
@@ -219,17 +219,31 @@ impl Commit<'_> {
         if self.changes.iter().any(|changes| changes.needs_whole(thing) || changes.count() > MOST_CHANGES) {
             return None;
         }
-        let mut acquire = |locks: &mut [ValueLock]| {
-            locks.sort_unstable();
-            locks.iter().for_each(ValueLock::acquire);
-            held.extend_from_slice(locks);
-        };
-        acquire(&mut Some(join_locks(thing, self.changes)).filter(|locks| locks.len() <= MOST_LOCKS)?);
+        let mut joins = Some(join_locks(thing, self.changes)).filter(|locks| locks.len() <= MOST_LOCKS)?;
+        joins.sort_unstable();
+        joins.iter().for_each(ValueLock::acquire);
+        *held = joins;
         thing.run(|| {
             let survey = || survey(thing, self.changes, entry.clock.into(), None);
-            let work = if thing.folds_at_once().is_some() { survey() } else { Pinned::latest().get().run(survey) };
-            acquire(&mut work.locks(thing, MOST_LOCKS)?);
-            self.write(entry, thing, store, work);
+            let mut work = if thing.folds_at_once().is_some() { survey() } else { Pinned::latest().get().run(survey) };
+            // A reader from before the group was hot has its predicate lock only on the stored row.
+            let hot = Some(stripes::take_hot(entry, thing, &mut work))
+                .filter(|hot| hot.is_empty() || !xact::is_serializable())?;
+            let mut hashes = work.hashes(thing, MOST_LOCKS)?;
+            let value = |hash: i64| (hash ^ hash >> 32) as u32;
+            hashes.sort_unstable_by_key(|&hash| value(hash));
+            for &hash in &hashes {
+                let lock =
+                    ValueLock { object: self.view.to_u32(), space: 0, value: value(hash), mode: Mode::Exclusive };
+                if !lock.try_acquire() {
+                    heat::note_wait(entry, thing, hash);
+                    lock.acquire();
+                }
+            }
+            if !hashes.is_empty() {
+                self.write(entry, thing, store, work);
+            }
+            stripes::add(entry, thing, store, hot);
             Some(())
         })
     }
@@ -256,8 +270,12 @@ impl Commit<'_> {
                 entry.clock = now().max(entry.clock.min(stamp_time()));
                 entry.expires = thing.expiry(entry.clock, 0);
             }
+            if !std::mem::take(&mut entry.hot).is_empty() {
+                stripes::remove_all(self.view);
+            }
             save_entry(&entry);
         }
+        heat::merge(&entry, thing, &store);
         thing.run(|| {
             let work = Pinned::latest().get().run(|| survey(thing, self.changes, entry.clock.into(), None));
             self.write(&entry, thing, &store, work);
@@ -270,6 +288,7 @@ impl Commit<'_> {
         let acts = self.acts;
         let manner = Manner {
             cause,
+            stamp: None,
             is_rebuild: cause.is_some(),
             is_loud,
             acts,

@@ -4,7 +4,7 @@ use super::pending::Changes;
 use crate::capture::{Causes, Gathered, GroupTable, RowBag};
 use crate::pg::equality::KeySet;
 use crate::pg::error::attempt;
-use crate::pg::lock::{Mode, ValueLock};
+use crate::pg::lock::ValueLock;
 use crate::pg::memory::Memory;
 use crate::pg::rows::memory_limit;
 use crate::pg::value::Value;
@@ -37,20 +37,14 @@ impl Work {
         true
     }
 
-    /// A lock for each group, or `None` if there are more than `most`.
-    pub fn locks(&self, thing: &Thing, most: usize) -> Option<SmallVec<[ValueLock; 4]>> {
-        let lock = |hash: i64| ValueLock {
-            object: thing.view.to_u32(),
-            space: 0,
-            value: (hash ^ hash >> 32) as u32,
-            mode: Mode::Exclusive,
-        };
+    /// The hash of each group, or `None` if there are more than `most`.
+    pub fn hashes(&self, thing: &Thing, most: usize) -> Option<SmallVec<[i64; 4]>> {
         match (self, &thing.engine) {
             (Self::Differences(Gathered::InMemory(groups)), Engine::Delta(delta)) if groups.len() <= most => {
-                Some(groups.iter().map(|group| lock(thing.shape.visible_hash(&delta.key_row(&group.keys)))).collect())
+                Some(groups.iter().map(|group| super::stripes::hash_of(thing, delta, group)).collect())
             }
             (Self::Keys(keys, _), _) if keys.keys().len() <= most => {
-                Some(keys.keys().iter().map(|&key| lock(keys.equality.hash(key))).collect())
+                Some(keys.keys().iter().map(|&key| keys.equality.hash(key)).collect())
             }
             _ => None,
         }

@@ -64,10 +64,12 @@ impl Readers {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Manner<'a> {
     /// In place of the writes that led to each change.
     pub cause: Option<&'a str>,
+    /// The version and the time, for changes that were made earlier.
+    pub stamp: Option<[i64; 2]>,
     /// The `INTO` table may hold anything, so it is brought in line at the end.
     pub is_rebuild: bool,
     /// Whether the changes are of a kind that acts by default, and whether they do act.
@@ -159,7 +161,7 @@ impl<'a> StoreWriter<'a> {
             into: links.into.map(|table| (IntoTable::open(table, thing), readers_of(table))),
             writer: TableWriter::open(store.table),
             sequel: Sequel::of(writing),
-            stamp: None,
+            stamp: manner.stamp.map(|stamp| stamp.map(Value::from)),
             cause: None,
             row: Vec::new(),
             written: 0,
@@ -216,11 +218,7 @@ impl<'a> StoreWriter<'a> {
 
     fn cause(&mut self, causes: Causes) -> Value {
         if self.cause.as_ref().is_none_or(|(known, _)| *known != causes) {
-            let mut text = self.manner.cause.unwrap_or_default().to_string();
-            for (source, operation) in causes.each().filter(|_| self.manner.cause.is_none()) {
-                let name = self.thing.sources.get(source).map_or("", |source| &source.name);
-                text.extend([if text.is_empty() { "" } else { ", " }, name, " ", operation]);
-            }
+            let text = self.manner.cause.map_or_else(|| self.thing.describe(causes), Into::into);
             self.cause = Some((causes, Type::TEXT.image(&text.as_str().into()).to_vec()));
         }
         self.cause.as_ref().map(|(_, image)| Type::TEXT.value(image)).into()

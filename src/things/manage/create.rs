@@ -15,7 +15,7 @@ use crate::pg::value::Column;
 use crate::pg::{Oid, role, spi};
 use crate::syntax::{self, CreateThing, IfExists, Name, quote_ident};
 use crate::things::compile::Tick;
-use crate::things::engine::{CREATED, REPLACED, act_now, act_on_existing, hash_indexes};
+use crate::things::engine::{CREATED, REPLACED, act_now, act_on_existing, hash_indexes, remove_entry};
 use crate::things::reading::{kind_of, view_of, visible_columns};
 use std::rc::Rc;
 
@@ -149,7 +149,7 @@ fn make(definition: &Definition, place: &Place, into: Option<&Place>, old: Optio
     let (columns, is_table) = (definition.query.columns(), into == Some(place));
     let parts = old.map_or_else(|| Parts::unused(&place.schema, &place.name), |old| old.parts.clone());
     if let Some(old) = old {
-        old.entry.iter().for_each(|entry| entry.remove());
+        old.entry.iter().for_each(|entry| remove_entry(entry));
         let kept = |table: &Oid| into.is_some_and(|into| into.taken_by == Some(*table));
         let indexes =
             old.links.into.filter(kept).map(|table| hash_indexes(&Relation::open(table, Mode::AccessExclusive)));

@@ -14,7 +14,7 @@ use crate::pg::utility::Utility;
 use crate::pg::{catalog, xact};
 use crate::resident;
 use crate::things::compile::{Feed, Thing, load, title};
-use crate::things::engine::{before_reading, request_rebuild};
+use crate::things::engine::{before_reading, remove_entry, request_rebuild};
 use std::rc::Rc;
 
 const RESTORE_LOCK: ValueLock = ValueLock { object: 0, space: 0, value: 0, mode: Mode::Exclusive };
@@ -133,7 +133,7 @@ fn follow_one(entry: &Entry, changed: &Changed, effect: Effect) {
         if links.into == Some(links.thing) {
             crate::jobs::forget(links.thing, None);
         }
-        return entry.remove();
+        return remove_entry(entry);
     }
     let parts = Parts::of_view(links.view);
     let with_triggers = entry.tables.iter().copied().chain(links.into).chain(parts.find(Parts::ROWS));

@@ -16,7 +16,8 @@ use crate::pg::{Oid, acl, inval, spi, xact};
 use crate::syntax::Kind;
 use crate::things::compile::{Feed, Loaded, Thing, load, title};
 use crate::things::engine::{
-    check_rows, due, fits_into, load_new, make_loud, matches_entry, request_rebuild, save_entry, settle_early,
+    check_rows, cool, due, fits_into, load_new, make_loud, matches_entry, remove_entry, request_rebuild, save_entry,
+    settle_early,
 };
 use std::rc::Rc;
 
@@ -43,7 +44,7 @@ pub fn lock_upstream(sources: &[Oid]) {
     let registry = registry();
     let mut views: Vec<Oid> = sources.iter().filter_map(|&source| Some(registry.behind(source)?.links.view)).collect();
     views.sort_by_key(|&view| registry.rank(view));
-    views.into_iter().for_each(|view| lock::lock(view, Mode::Exclusive));
+    views.into_iter().for_each(cool);
 }
 
 pub fn reconcile(links: Links, occasion: Occasion) {
@@ -178,7 +179,7 @@ pub fn bind_parts(links: Links) {
 /// A restore with `--clean` drops each part on its own, the triggers first.
 fn take_apart(links: Links) {
     lock::lock(links.view, Mode::Exclusive);
-    registry().entry(links.view).into_iter().for_each(|entry| entry.remove());
+    registry().entry(links.view).into_iter().for_each(|entry| remove_entry(entry));
     Parts::of_view(links.view).all().chain(links.into).for_each(|part| Object::Relation(part).set_free());
 }
 
@@ -280,6 +281,7 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
         stale: held.map(Into::into).or(thing.obstacle.clone()),
         clock: current.as_ref().map_or_else(now, |entry| entry.clock),
         expires: current.as_ref().and_then(|entry| entry.expires),
+        hot: current.as_ref().map_or_else(Vec::new, |entry| entry.hot.clone()),
     };
     save_entry(&entry);
     if registry().upstream(&entry.sources).iter().any(|upstream| upstream.links.view == links.view) {

@@ -10,7 +10,7 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::{Oid, catalog};
 use crate::syntax::{Name, Steering};
 use crate::things::compile::{load, title};
-use crate::things::engine::{acts_on_rebuilds, due, save_entry, settle_early, stop_computing};
+use crate::things::engine::{acts_on_rebuilds, cool, due, save_entry, settle_early, stop_computing};
 
 /// Gives the view of a Thing that now waits to be built.
 pub fn steer(text: &str, name: &Name, steering: Steering) -> Option<Oid> {
@@ -35,6 +35,7 @@ pub fn steer(text: &str, name: &Name, steering: Steering) -> Option<Oid> {
                 &obsolete.into_iter().chain([links.view]).collect::<Vec<_>>(),
                 if days == 0 { Mode::AccessExclusive } else { Mode::Exclusive },
             );
+            cool(links.view);
             change(links, |options| options.keep_days = days);
             reconcile(links, Occasion::Altered);
             // For the pruning.

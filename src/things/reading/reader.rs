@@ -18,6 +18,7 @@ use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, catalog, xact};
 use crate::resident::{Resident, Set};
 use crate::things::compile::{Store, Thing, load};
+use crate::things::engine::stripes::{self, Latest};
 use crate::things::engine::{
     Changes, apply, due, has_expired, has_unseen_rows, is_maintaining, sees_early_settles, survey, upkeep,
 };
@@ -54,6 +55,10 @@ pub struct Reader {
     cursor: Option<Cursor>,
     overlay: Option<Overlay>,
     pending: Pending,
+    /// The hot groups whose stripes are not among the pending changes yet.
+    hot: Vec<i64>,
+    /// The latest commit to each of the others, if the transaction has no changes of its own.
+    stamps: Option<Vec<(i64, Latest)>>,
     /// The keys still to be looked up, last first, and the one that the cursor is on.
     keys: Vec<Value>,
     key: Option<Value>,
@@ -135,6 +140,9 @@ impl Reader {
             .filter(|_| trusted && !xact::is_repeatable())
             .and_then(|_| Resident::open(thing.view, thing.fingerprint));
         let gauge = resident.map(|resident| Gauge { resident, changes: changes.clone() });
+        let hot =
+            entry.as_ref().filter(|_| store.is_some() && trusted).map_or_else(Vec::new, |entry| entry.hot.clone());
+        let stamps = changes.is_empty().then(Vec::new);
         let clock = thing
             .tick
             .map(|_| {
@@ -151,6 +159,8 @@ impl Reader {
             cursor,
             overlay,
             pending,
+            hot,
+            stamps,
             keys,
             key,
             is_scanning: false,
@@ -192,6 +202,33 @@ impl Reader {
     /// Runs the Thing's expressions under the reader's snapshot.
     fn compute(&self, work: impl FnOnce()) {
         Memory::scratch().run(|| self.thing.run(|| self.snapshot.run(work)));
+    }
+
+    /// All at once, at the first lookup that could meet one.
+    fn add_stripes(&mut self, probe: &Probe) {
+        let (thing, shape) = (&self.thing, &self.thing.shape);
+        let Some(delta) = thing.folds_at_once().filter(|_| !self.hot.is_empty() && self.store.is_some()) else {
+            return;
+        };
+        let is_cold = |&key: &Value| !self.hot.contains(&shape.visible_hash(&[key]));
+        if matches!(probe, Probe::Keys(keys) if thing.finds_changes_by_image() && keys.iter().all(is_cold)) {
+            return;
+        }
+        let mut changes = if let Pending::Changes(own) = &self.pending { own.clone() } else { Vec::new() };
+        for hash in std::mem::take(&mut self.hot) {
+            let striped = stripes::read(thing, delta, hash, self.snapshot);
+            self.stamps.iter_mut().for_each(|stamps| stamps.extend(striped.latest.map(|latest| (hash, latest))));
+            changes.push(Rc::new(striped.changes));
+        }
+        self.pending = Pending::Changes(changes);
+    }
+
+    /// For a row of a hot group, whose stored row has an older one.
+    pub fn striped_stamp(&self, row: &[Value]) -> Option<[Value; 3]> {
+        let hash =
+            self.stamps.as_ref().filter(|stamps| !stamps.is_empty()).map(|_| self.thing.shape.visible_hash(row))?;
+        let (_, latest) = self.stamps.as_ref()?.iter().find(|(own, _)| *own == hash)?;
+        Some([latest.version.into(), latest.at.into(), self.thing.describe(latest.causes).as_str().into()])
     }
 
     fn lay_changes_over(&mut self, probe: &Probe) {
@@ -290,6 +327,7 @@ impl Reader {
         (self.spool, self.key, self.is_scanning, self.is_ahead, self.order) = (None, None, false, false, order);
         self.keys.clear();
         self.extra.clear();
+        self.add_stripes(&probe);
         self.lay_changes_over(&probe);
         if self.store.is_none() && !self.read_gauge(&probe) {
             self.run_query(&probe);

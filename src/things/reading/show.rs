@@ -80,6 +80,7 @@ pub fn show(call: &Call) -> Value {
     while let Some(row) = reader.next() {
         shown.clear();
         shown.extend((0..shape.visible).chain(stamp.clone()).map(|place| Value::from(row.get(place).copied())));
+        reader.striped_stamp(&shown).into_iter().for_each(|stamp| shown[shape.visible..].copy_from_slice(&stamp));
         rows.push(&shown);
     }
     NOTHING

@@ -94,6 +94,7 @@ const CLOSED_RELATIONS: &[&str] = &[
     "live_state",
     "mailer",
     "secret",
+    "stripe",
 ];
 
 /// These list only what is the caller's.
