@@ -16,14 +16,16 @@ pub struct Callee {
 }
 
 impl Callee {
-    /// `None` unless it is a plain function of one argument and one result.
+    /// `None` unless it is a plain function of one argument and one result. Later arguments may have defaults, as
+    /// PostgreSQL 18 gave `jsonb_strip_nulls`; planning a call fills them in.
     pub fn of(oid: Oid) -> Option<Self> {
         let row = CatalogRow::find(pg_sys::SysCacheIdentifier::PROCOID, oid)?;
         // SAFETY: the row is from pg_proc, and has a type for each argument.
         unsafe {
             let form = row.form::<pg_sys::FormData_pg_proc>();
             let is_plain = form.prokind as u8 == pg_sys::PROKIND_FUNCTION && !form.proretset;
-            (is_plain && form.pronargs == 1 && form.provariadic == Oid::INVALID).then(|| Self {
+            let takes_one = (form.pronargs - form.pronargdefaults..=form.pronargs).contains(&1);
+            (is_plain && takes_one && form.provariadic == Oid::INVALID).then(|| Self {
                 oid,
                 argument: form.proargtypes.values.as_slice(1)[0],
                 result: form.prorettype,

@@ -23,7 +23,9 @@ fn renames_are_followed_by_open_connections() {
     );
     assert_eq!(db.rows("SHOW RULES"), [r#"people|"E-mail" EMAIL UNIQUE, age MIN 0, nick MAX_LEN 5 WITH s.judge"#]);
     db.run("DROP RULES ON people");
-    assert_eq!(db.rows("SELECT conname FROM pg_constraint WHERE conrelid = 'people'::regclass"), ["users_pkey"]);
+    // Since PostgreSQL 18 a NOT NULL has a row there too.
+    let constraints = "SELECT conname FROM pg_constraint WHERE conrelid = 'people'::regclass AND contype <> 'n'";
+    assert_eq!(db.rows(constraints), ["users_pkey"]);
 }
 
 #[test]
