@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use postgres::SimpleQueryMessage;
+
 use super::objects::Objects;
 use super::run::Run;
 use super::session::{DEADLOCK, Session};
@@ -9,6 +11,7 @@ use crate::harness::Failure;
 
 pub const NAME: &str = "DDL session";
 
+const ROUNDS: &str = "rounds of comparisons";
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// Each may follow any other, since a crash or a deadlock can undo the one before.
@@ -50,7 +53,7 @@ pub fn check_and_alter(run: &Run, objects: &Objects) {
     let mut session = Session::new(run, NAME);
     for step in STEPS.iter().copied().chain(objects.definitions.iter().map(String::as_str)).cycle() {
         if !run.goes_on_after(PAUSE) {
-            return;
+            break;
         }
         // First, because a rebuild would wipe out a wrong value.
         let outcome = check(run, &mut session, objects).and_then(|()| run.as_ddl(|| session.send(step)));
@@ -63,7 +66,23 @@ pub fn check_and_alter(run: &Run, objects: &Objects) {
     }
 }
 
+/// One that is not active runs its query, and would pass every comparison.
+pub fn assert_mostly_active(run: &Run, objects: &Objects) {
+    for object in objects.things.iter().chain(&objects.sets) {
+        let (active, all) = (run.counted(&format!("{ROUNDS} with {} active", object.name)), run.counted(ROUNDS));
+        assert!(2 * active > all, "{} was active in {active} of {all} rounds", object.name);
+    }
+}
+
 fn check(run: &Run, session: &mut Session, objects: &Objects) -> Result<(), Failure> {
+    let active = "SELECT thing FROM asql.things WHERE state = 'active'
+        UNION ALL SELECT cells FROM asql.cells WHERE state = 'active'";
+    for message in session.send(active)? {
+        if let SimpleQueryMessage::Row(row) = message {
+            run.count(&format!("{ROUNDS} with {} active", row.get(0).unwrap()));
+        }
+    }
+    run.count(ROUNDS);
     objects.things.iter().chain([&objects.into_table]).try_for_each(|thing| session.assert_exact(thing))?;
     // A set gives the latest values, which equal a snapshot's only while no one writes.
     objects.sets.iter().zip(&objects.set_tables).try_for_each(|(set, table)| {

@@ -16,10 +16,10 @@ pub const PROCESSES: &str =
 
 pub fn kill_until(run: &Run, db: &mut Db, end: Duration) {
     // Long runs leave more time for a backlog and for checkpoints between two crashes.
-    let longest_pause = (end / 5).min(Duration::from_secs(20));
-    for kind in KINDS.iter().cycle() {
+    let longest_pause = (end / 10).min(Duration::from_secs(20));
+    for (kills, kind) in KINDS.iter().cycle().enumerate() {
         let pause = longest_pause.mul_f64(0.2 + 0.8 * fastrand::f64());
-        if run.elapsed() + pause > end || !run.goes_on_after(pause) {
+        if kills >= KINDS.len() && run.elapsed() + pause > end || !run.goes_on_after(pause) {
             break;
         }
         let mut victims = Vec::new();
@@ -32,5 +32,4 @@ pub fn kill_until(run: &Run, db: &mut Db, end: Duration) {
         run.count(KILLS);
         run.count(&format!("{KILLS}: {kind}"));
     }
-    assert!(run.counted(KILLS) > 0, "nothing was killed");
 }

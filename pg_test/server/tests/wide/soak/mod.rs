@@ -50,7 +50,8 @@ fn everything_stays_exact_and_memory_flat() {
         scope.spawn(|| run.take_part(|| receiver.misbehave(run)));
         run.take_part(|| {
             killer::kill_until(run, &mut db, length.mul_f64(SHARE_WITH_KILLS));
-            memory::sample_until(run, &db, length)
+            // A slow machine may need longer to kill one of each kind.
+            memory::sample_until(run, &db, length.max(run.elapsed() + length.mul_f64(1.0 - SHARE_WITH_KILLS)))
         })
     });
 
@@ -63,6 +64,7 @@ fn everything_stays_exact_and_memory_flat() {
 
     println!("soak: {seconds} s, {WRITERS} writers");
     run.print_counts();
+    ddl::assert_mostly_active(&run, &objects);
     receiver.check_and_store(&db);
     oracle::check(&db, &objects);
     check_log(&db, run.counted(killer::KILLS));

@@ -1,6 +1,6 @@
 //! What the soak's threads share: the clock, the end, and the counts that it prints.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex};
@@ -16,12 +16,14 @@ pub struct Run {
     /// Odd while DDL is under way.
     ddl_phase: AtomicU64,
     counts: Mutex<BTreeMap<String, u64>>,
+    /// Of every writer so far.
+    pub writer_pids: Mutex<BTreeSet<i32>>,
 }
 
 impl Run {
     pub fn begin(config: Config) -> Run {
-        let (is_over, ended, ddl_phase, counts) = Default::default();
-        Run { config, began: Instant::now(), is_over, ended, ddl_phase, counts }
+        let (is_over, ended, ddl_phase, counts, writer_pids) = Default::default();
+        Run { config, began: Instant::now(), is_over, ended, ddl_phase, counts, writer_pids }
     }
 
     /// The first part to return or fail ends the run for all.

@@ -3,6 +3,7 @@
 use postgres::{Client, NoTls, SimpleQueryMessage};
 
 use super::run::Run;
+use super::writer;
 use crate::harness::{Failure, Thing, wait_until};
 
 pub const DEADLOCK: &str = "40P01";
@@ -24,6 +25,11 @@ impl<'a> Session<'a> {
         wait_until("the server takes connections", || {
             if self.client.is_none() {
                 self.client = self.run.config.clone().application_name(self.name).connect(NoTls).ok();
+                self.client.take_if(|client| {
+                    let pid = client.query_one("SELECT pg_backend_pid()", &[]).map(|row| row.get::<_, i32>(0));
+                    self.run.writer_pids.lock().unwrap().extend(pid.iter().filter(|_| self.name == writer::NAME));
+                    pid.is_err()
+                });
             }
             self.client.is_some()
         });

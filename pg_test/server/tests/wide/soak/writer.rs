@@ -40,13 +40,22 @@ pub fn write(run: &Run, objects: &Objects, seed: u64) {
             Ok("COMMIT") => "transactions committed",
             Ok(_) => "transactions rolled back on purpose",
             Err(failure) if failure.is_disconnection() => "transactions cut off by a crash",
-            Err(failure) if failure.is(DEADLOCK) && met_ddl => "transactions in a deadlock with DDL",
+            Err(failure) if failure.is(DEADLOCK) && met_ddl && !is_among_writers(run, &failure) => {
+                "transactions in a deadlock with DDL"
+            }
             Err(failure) if failure.is(sqlstate::SERIALIZATION_FAILURE) && level > 0 => {
                 "transactions that failed to serialize, above READ COMMITTED"
             }
             Err(failure) => panic!("{write}, at {}: {failure}", ISOLATION_LEVELS[level]),
         });
     }
+}
+
+fn is_among_writers(run: &Run, deadlock: &Failure) -> bool {
+    let writers = run.writer_pids.lock().unwrap();
+    // Each line begins "Process 123 waits for".
+    let mut waits = deadlock.fields().detail().expect("a deadlock lists its waits").lines();
+    waits.all(|wait| writers.contains(&wait.split(' ').nth(1).unwrap().parse().unwrap()))
 }
 
 /// Says how it ended.
