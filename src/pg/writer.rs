@@ -37,7 +37,7 @@ impl TableWriter {
         self.finish_row(Some(Entries::AllNew))
     }
 
-    /// Inserts as if the table, which must have storage parameters, had this fill factor. A lower one
+    /// Inserts as if the table had this fill factor, unless it has no storage parameters. A lower one
     /// than its own leaves room for updates, without the pruning at every visit that a page gets
     /// once it is fuller than its table's factor.
     pub fn insert_sparsely(&mut self, row: &[Value], fill_factor: i32) -> RowId {

@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Measure {
     pub name: &'static str,
     pub target: Target,
-    /// What must be on the `PATH`.
+    /// What `scripts/bench` must provide.
     pub program: &'static str,
     pub run: fn(&Server, &Options) -> Result<Figures>,
 }
@@ -65,7 +65,7 @@ pub const MEASURES: &[Measure] = &[
         program: "npm",
         run: |server, options| beside_graphile("job-latency", server, options, 1, Runner::latency),
     },
-    Measure { name: "webhooks", target: Target::Rate(6000.0), program: "nginx", run: webhooks },
+    Measure { name: "webhooks", target: Target::Rate(6000.0), program: "nginx apachebench", run: webhooks },
 ];
 
 fn beside_graphile(
@@ -95,15 +95,19 @@ fn webhooks(server: &Server, options: &Options) -> Result<Figures> {
     let nginx = Nginx::start(&server.cluster.dir().join("nginx"))?;
     let mut db = server.database("webhooks", true)?;
     db.execute(&sql!("jobs/webhooks").replace("{origin}", &nginx.origin()))?;
+    let rivals_nginx = Nginx::start(&server.cluster.dir().join("nginx-ab"))?;
     let mut keys = 0;
-    let medians = rounds::medians("webhooks", options.rounds.unwrap_or(5), &mut [db], |db, _| {
+    let medians = rounds::medians("webhooks", options.rounds.unwrap_or(5), &mut [false, true], |&mut is_asql, _| {
+        if !is_asql {
+            return rivals_nginx.load(WEBHOOKS);
+        }
         db.execute(&format!("VACUUM {ASQL_JOBS}"))?;
         db.execute(&format!("INSERT INTO parcels SELECT {keys} + n, true FROM generate_series(1, {WEBHOOKS}) AS n"))?;
         keys += WEBHOOKS;
-        Ok(f64::from(WEBHOOKS) / time_until_empty(db, ASQL_JOBS)?.as_secs_f64())
+        Ok(f64::from(WEBHOOKS) / time_until_empty(&mut db, ASQL_JOBS)?.as_secs_f64())
     })?;
     nginx.check_one_request_per_path(keys as usize)?;
-    Ok(Figures { rivals: Vec::new(), asql: Some(medians[0]) })
+    Ok(Figures { rivals: vec![("ApacheBench", medians[0])], asql: Some(medians[1]) })
 }
 
 /// Both engines delete a job's row once it has succeeded.

@@ -39,6 +39,23 @@ impl Nginx {
         format!("http://{}", self.address)
     }
 
+    /// The rate of a plain load generator, which stores nothing.
+    pub fn load(&self, requests: u32) -> Result<f64> {
+        let body = self.log.with_file_name("body.json");
+        fs::write(&body, r#"{"key": 1, "items": 1, "packed": true}"#)?;
+        let mut ab = Command::new("ab");
+        ab.args(["-k", "-c", "16", "-T", "application/json", "-n", &requests.to_string(), "-p"]).arg(body);
+        let printed = String::from_utf8(ab.arg(format!("{}/parcels/1", self.origin())).output()?.stdout)?;
+        let figure = |label| {
+            let rest = printed.lines().find_map(|line| line.strip_prefix(label))?;
+            rest.split_whitespace().next()?.parse::<f64>().ok()
+        };
+        match (figure("Failed requests:"), figure("Requests per second:")) {
+            (Some(0.0), Some(rate)) => Ok(rate),
+            _ => Err(format!("ab did not run cleanly:\n{printed}").into()),
+        }
+    }
+
     pub fn check_one_request_per_path(&self, expected: usize) -> Result<()> {
         thread::sleep(LOG_DELAY);
         let log = fs::read_to_string(&self.log)?;

@@ -1,6 +1,7 @@
 //! An `INTO` table, which mirrors the visible columns of the stored rows.
 
 use super::diff::RowSet;
+use super::write::NEW_ROW_FILL;
 use crate::catalog::Watched;
 use crate::pg::cursor::{Comparison, Condition, Cursor, RowId};
 use crate::pg::equality::Equality;
@@ -89,7 +90,7 @@ impl<'a> IntoTable<'a> {
     pub fn replace(&mut self, old: Option<&[Value]>, new: Option<&[Value]>) {
         match (old.and_then(|old| self.find(old, &RowSet::default())), new) {
             (Some(old), Some(new)) => _ = self.writer.update(old, new),
-            (None, Some(new)) => _ = self.writer.insert(new),
+            (None, Some(new)) => _ = self.writer.insert_sparsely(new, NEW_ROW_FILL),
             (Some(old), None) => self.writer.delete(old),
             (None, None) => {}
         }
@@ -110,7 +111,7 @@ impl<'a> IntoTable<'a> {
                 let row = stored.row();
                 let id = may_exist.then(|| self.find(row, &seen)).flatten().unwrap_or_else(|| {
                     changed(None, Some(row));
-                    self.writer.insert(row)
+                    self.writer.insert_sparsely(row, NEW_ROW_FILL)
                 });
                 seen.insert(id);
             });

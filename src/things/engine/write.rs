@@ -24,7 +24,7 @@ use crate::things::compile::{Row, Store, Thing};
 use std::rc::Rc;
 
 /// Half of each page stays free, so that even a change to every row touches no index.
-const NEW_ROW_FILL: i32 = 50;
+pub(super) const NEW_ROW_FILL: i32 = 50;
 
 /// The Things that read one of this Thing's relations, and its followers.
 #[derive(Default)]

@@ -182,9 +182,7 @@ fn make_face(place: &Place, columns: &[Column], is_table: bool, label: &str) -> 
         .map(|existing| Relation::open(existing, Mode::AccessExclusive))
         .map(|existing| (existing.kind(), existing.columns()))
     {
-        None if is_table => {
-            spi::execute(&format!("CREATE TABLE {name} ({definitions}); ALTER TABLE {name} REPLICA IDENTITY FULL"))
-        }
+        None if is_table => spi::execute(&hidden::table_sql(&name, columns, hidden::FILL_FACTOR)),
         None => spi::execute(&format!("CREATE FOREIGN TABLE {name} ({definitions}) SERVER asql")),
         Some((kind, existing)) => {
             let kept = existing.iter().zip(columns).take_while(|((_, old), new)| old == *new).count();

@@ -16,7 +16,7 @@ use crate::things::compile::{History, Record, Thing};
 use crate::things::engine::find_index;
 
 /// A page is pruned once it is this full. New rows leave it far emptier.
-const FILL_FACTOR: u8 = 90;
+pub(super) const FILL_FACTOR: u8 = 90;
 
 fn create(parts: &Parts, suffix: &str, owner: Oid, statements: &str, finish: impl FnOnce(Oid)) -> Oid {
     RunAs::superuser().run(|| {
@@ -71,7 +71,7 @@ pub fn mend_store(thing: &Thing, owner: Oid, moves: &Moves) -> bool {
     true
 }
 
-fn table_sql(table: &str, columns: &[Column], fill_factor: u8) -> String {
+pub(super) fn table_sql(table: &str, columns: &[Column], fill_factor: u8) -> String {
     let definitions: Vec<_> = columns.iter().map(Column::sql).collect();
     // A publication of all tables takes this one in too.
     format!(
