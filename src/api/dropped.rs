@@ -5,7 +5,7 @@ use crate::catalog::registry;
 use crate::pg::local::Local;
 use crate::pg::process::Dropped;
 use crate::pg::xact::Event;
-use crate::pg::{Oid, catalog};
+use crate::pg::{Oid, catalog, extension};
 use crate::{jobs, resident, secrets, things};
 
 static SOURCES: Local<Vec<Oid>> = Local::new();
@@ -32,6 +32,9 @@ pub fn on_transaction_event(event: Event) {
                 .filter(|&source| catalog::relation_name(source).is_none())
                 .for_each(|source| jobs::forget(source, None));
             deeds.iter().for_each(|deed| secrets::remove_deeded(deed));
+        } else if matches!(event, Event::Committing) && !deeds.is_empty() && extension::check_version().is_ok() {
+            // They went with the extension.
+            secrets::set_witness(false);
         }
     }
 }

@@ -13,7 +13,6 @@ sql_functions! {
     asql_run => super::run::run,
     asql_capture => capture,
     asql_guard => guard,
-    asql_group_hash => group_hash,
     asql_fdw_handler => fdw_handler,
     asql_thing_rows => things::show,
     asql_thing_rows_as_of => things::show_as_of,
@@ -43,6 +42,9 @@ sql_functions! {
     asql_fail => queues::fail,
     asql_extend => queues::extend,
 }
+
+// ANALYZE and REINDEX call it, through the index of an INTO table.
+sql_functions!(answer_in_any_version: asql_group_hash => group_hash);
 
 fn capture(call: &Call) -> Value {
     things::on_trigger(&call.firing());

@@ -6,7 +6,7 @@ use crate::pg::hooks::{self, Hooks, Tag, Translation};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::trigger::Firing;
 use crate::pg::utility::Utility;
-use crate::pg::{Oid, log, process, redirect, xact};
+use crate::pg::{Oid, acl, catalog, log, process, redirect, xact};
 use crate::{feed, jobs, live, resident, tables, things};
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
 
@@ -29,12 +29,15 @@ impl Hooks for Asql {
 
     fn utility(statement: &mut Utility, run: &dyn Fn(&Utility)) {
         let was_installed = Self::is_active();
-        let retypes = statement.retypes_column();
+        let (retypes, creates_asql) = (statement.retypes_column(), statement.creates_asql());
         rearm::after(|| {
             tables::keeping_rules(retypes, || live::following(retypes, || things::around_ddl(statement, run)))
         });
         if !was_installed && Self::is_active() {
             if xact::is_restoring() { jobs::say_if_held() } else { jobs::resume() }
+        } else if creates_asql && xact::is_restoring() && Self::is_active() && acl::owns_database() {
+            // Anyone may say IF NOT EXISTS.
+            jobs::hold_for_restore();
         }
     }
 
@@ -55,6 +58,15 @@ impl Hooks for Asql {
             news::tell_everyone();
             live::look_for_changes();
             jobs::look_for_work();
+        }
+    }
+
+    fn restores_rows(table: Oid) {
+        if Self::is_active()
+            && catalog::relation_schema(table) == "asql"
+            && ["job", "cron"].contains(&&*catalog::name(table))
+        {
+            jobs::hold_for_restore();
         }
     }
 

@@ -36,6 +36,15 @@ pub fn hold() {
     SQL.run("leave_home", &[]);
 }
 
+/// The jobs and crons that a dump brings are another database's.
+pub fn hold_for_restore() {
+    let was_held = is_held();
+    hold();
+    if !was_held {
+        say_if_held();
+    }
+}
+
 pub fn resume() {
     hold();
     SQL.run("come_home", &[xact::database().typed()]);

@@ -7,10 +7,12 @@ use super::value::{Type, Value};
 use super::{expr::Expr, rows};
 use pgrx::pg_sys::{self, Datum, NodeTag};
 
-/// Exports each `fn(&Call) -> Value` as a C function of the given name.
+/// Exports each `fn(&Call) -> Value` as a C function of the given name. It fails while the database has another
+/// version of asql, unless the list begins with `answer_in_any_version:`.
 #[macro_export]
 macro_rules! sql_functions {
-    ($($symbol:ident => $body:expr),* $(,)?) => {$(
+    ($($symbol:ident => $body:expr),* $(,)?) => { $crate::sql_functions!(answer: $($symbol => $body),*); };
+    ($answer:ident: $($symbol:ident => $body:expr),* $(,)?) => {$(
         const _: () = {
             #[unsafe(export_name = concat!("pg_finfo_", stringify!($symbol)))]
             extern "C" fn info() -> &'static pgrx::pg_sys::Pg_finfo_record {
@@ -21,7 +23,7 @@ macro_rules! sql_functions {
             unsafe extern "C-unwind" fn $symbol(info: pgrx::pg_sys::FunctionCallInfo) -> pgrx::pg_sys::Datum {
                 let body: fn(&$crate::pg::function::Call) -> $crate::pg::value::Value = $body;
                 // SAFETY: PostgreSQL is calling, as the record above asks.
-                unsafe { $crate::pg::function::Call::answer(info, body) }
+                unsafe { $crate::pg::function::Call::$answer(info, body) }
             }
         };
     )*};
@@ -34,10 +36,19 @@ impl Call {
     /// `info` must be that of a call in progress, and the calling frame must own nothing.
     #[inline]
     pub unsafe fn answer(info: pg_sys::FunctionCallInfo, body: impl FnOnce(&Call) -> Value) -> Datum {
-        let result = super::error::guard(|| {
+        let checked = |call: &Call| {
             super::extension::check_version().or_raise();
-            body(&Call(info))
-        });
+            body(call)
+        };
+        // SAFETY: the caller promises the same.
+        unsafe { Self::answer_in_any_version(info, checked) }
+    }
+
+    /// # Safety
+    /// As for `answer`.
+    #[inline]
+    pub unsafe fn answer_in_any_version(info: pg_sys::FunctionCallInfo, body: impl FnOnce(&Call) -> Value) -> Datum {
+        let result = super::error::guard(|| body(&Call(info)));
         // SAFETY: the call is in progress.
         unsafe { (*info).isnull = result.null };
         result.datum()

@@ -3,13 +3,14 @@
 
 use super::error::{Error, OrRaise, amend, guard, rehearse};
 use super::expr::Expr;
+use super::lock::Mode;
 use super::parse::Parsed;
 use super::ports::{bare, call, make_node};
 use super::snapshot::{Pinned, Snapshot};
 use super::text::from_server;
 use super::trigger::{self, Firing};
 use super::utility::{Utility, concerns_us};
-use super::{extension, list, redirect, spi};
+use super::{catalog, extension, list, redirect, spi, xact};
 use pgrx::pg_sys::{self, NodeTag, Oid, ProcessUtilityContext as Context};
 use std::ffi::c_char;
 use std::ptr::null_mut;
@@ -67,6 +68,8 @@ pub trait Hooks {
     fn capture(firing: &Firing);
     /// No transaction callback tells of it.
     fn committed_prepared();
+    /// A restore adds rows to this table, as it has the right to.
+    fn restores_rows(table: Oid);
 }
 
 /// Runs `work` for the ASQL statement at byte `location` of `text`.
@@ -130,7 +133,7 @@ unsafe extern "C-unwind" fn utility<H: Hooks>(
         let handled = guard(|| {
             if let Some(command) = redirect::carried_by_utility(node) {
                 extension::check_version().or_raise();
-                super::xact::note_statement(context == Context::PROCESS_UTILITY_TOPLEVEL);
+                xact::note_statement(context == Context::PROCESS_UTILITY_TOPLEVEL);
                 let tag = located(text, (*statement).stmt_location, || H::command(&from_server(command)));
                 if let Some(completion) = completion.as_mut() {
                     completion.commandTag = tag as u32;
@@ -164,6 +167,13 @@ unsafe extern "C-unwind" fn utility<H: Hooks>(
             {
                 guard(H::committed_prepared);
             }
+            if let Some(copy) = node.cast::<pg_sys::CopyStmt>(NodeTag::T_CopyStmt).filter(|copy| copy.is_from) {
+                guard(|| {
+                    if xact::is_restoring() {
+                        catalog::resolve_range_var(copy.relation, Mode::None).into_iter().for_each(H::restores_rows);
+                    }
+                });
+            }
         }
     }
 }
@@ -196,6 +206,15 @@ unsafe extern "C-unwind" fn start<H: Hooks>(query: *mut pg_sys::QueryDesc, flags
         let executor = &*(*query).estate;
         if !executor.es_opened_result_relations.is_null() {
             guard(|| {
+                // asql's own statements are restricted operations.
+                if (*query).operation == pg_sys::CmdType::CMD_INSERT
+                    && xact::is_restoring()
+                    && flags as u32 & pg_sys::EXEC_FLAG_EXPLAIN_ONLY == 0
+                    && !pg_sys::InSecurityRestrictedOperation()
+                {
+                    list::pointers::<pg_sys::ResultRelInfo>(executor.es_opened_result_relations)
+                        .for_each(|target| H::restores_rows((*(*target).ri_RelationDesc).rd_id));
+                }
                 H::capture_function()
                     .into_iter()
                     .for_each(|function| trigger::call_at_once(executor, function, H::capture))

@@ -130,6 +130,15 @@ impl Utility {
             .contains(unsafe { &(*self.node().0).type_ })
     }
 
+    /// Whether it is `CREATE EXTENSION asql`, which may have been there already.
+    pub fn creates_asql(&self) -> bool {
+        // SAFETY: the type goes with the tag, and the name is terminated.
+        unsafe {
+            let create = self.node().cast::<pg_sys::CreateExtensionStmt>(NodeTag::T_CreateExtensionStmt);
+            create.is_some_and(|create| from_server(create.extname) == "asql")
+        }
+    }
+
     /// The table of `COPY table TO`.
     pub fn copied_table(&self) -> Option<Oid> {
         // SAFETY: the type goes with the tag.

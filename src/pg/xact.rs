@@ -37,8 +37,9 @@ facts! {
     is_in_trigger -> bool = pgrx::direct_function_call::<i32>(pg_sys::pg_trigger_depth, &[]) != Some(0);
     is_logical_replication -> bool = pg_sys::IsLogicalWorker();
     is_binary_upgrade -> bool = pg_sys::IsBinaryUpgrade;
-    /// Whether the session has the settings with which every dump begins.
-    is_restoring -> bool = !pg_sys::check_function_bodies && !pg_sys::row_security;
+    /// Whether the session has the settings with which every dump begins. `--enable-row-security` changes one.
+    is_restoring -> bool = !pg_sys::check_function_bodies
+        && (!pg_sys::row_security || *pg_sys::GetConfigOption(c"search_path".as_ptr(), false, false) == 0);
 }
 
 /// Makes what the transaction has done so far visible to its next snapshot.

@@ -8,7 +8,7 @@ mod witness;
 pub use deeds::{check_owner, claim_name, is_deed, owner_of, remove, remove_deeded};
 pub use mailers::{Mailer, create_mailer};
 pub use vault::{check_use, create_secret, init, reveal};
-pub use witness::update_witness;
+pub use witness::{set_witness, update_witness};
 
 use crate::pg::prepared::Statements;
 

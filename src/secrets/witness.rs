@@ -17,7 +17,11 @@ pub(super) fn is_key_needed() -> bool {
 }
 
 pub fn update_witness() {
-    let (path, has_secrets) = (path(xact::database()), SQL.one("any_secret", &[]).is_some());
+    set_witness(SQL.one("any_secret", &[]).is_some());
+}
+
+pub fn set_witness(has_secrets: bool) {
+    let path = path(xact::database());
     let result = match (has_secrets, path.exists()) {
         (true, false) => fs::write(&path, ""),
         (false, true) => fs::remove_file(&path),

@@ -12,8 +12,8 @@ pub use engine::{
 };
 pub use following::{as_stored, identifying_columns, is_face, see_out_commits};
 pub use manage::{
-    adopt_if_upgraded, around_ddl, build_if_due, create, drop_things, find, find_as, follow_update, own_ddl, refresh,
-    refresh_if_due, refuse_write, steer,
+    adopt_if_upgraded, around_ddl, build_if_due, create, drop_things, find, find_as, follow_update, mend_triggers,
+    own_ddl, refresh, refresh_if_due, refuse_write, steer,
 };
 pub use reading::{
     Reader, can_reside, count_rows, each_row, explain, explain_sql, history_sql, kind_of, show, show_as_of,

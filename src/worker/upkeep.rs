@@ -36,6 +36,8 @@ pub fn main(database: Oid) {
     for entry in &entries {
         _ = process::transaction(|| things::adopt_if_upgraded(entry.links))
             .map_err(|error| put_off(&shift, error, "take up an upgraded thing"));
+        _ = process::transaction(|| things::mend_triggers(entry.links))
+            .map_err(|error| put_off(&shift, error, "put a thing's triggers back"));
     }
     for entry in entries.iter().filter(|entry| !entry.is_set) {
         match process::transaction(|| things::regulate_heat(entry.links.view)) {

@@ -51,6 +51,7 @@ fn a_library_that_is_too_old_asks_for_a_restart() {
 fn other_tables_dumps_and_dropping_the_extension_still_work() {
     let db = of_version("0.0.0");
     db.run("INSERT INTO unwatched VALUES (1); ALTER TABLE unwatched ADD v int; CREATE TABLE another ()");
+    db.run("ANALYZE; REINDEX TABLE shown");
     let dump = output_of(&mut db.command("pg_dump"), "");
     assert!(dump.contains("CREATE FOREIGN TABLE public.totals") && dump.contains("COPY asql.job "), "{dump}");
 

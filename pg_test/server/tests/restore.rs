@@ -161,3 +161,32 @@ fn a_database_cloned_from_a_template_has_sets_of_its_own() {
     original.assert_works_in(&clone);
     original.db.assert_current(&original.sets);
 }
+
+#[test]
+fn writes_made_without_the_library_are_made_up_for() {
+    let mut db = Server::private(&[]).database();
+    db.run(
+        "CREATE TABLE a (k int, v int); CREATE TABLE b (LIKE a); INSERT INTO a VALUES (1, 1); INSERT INTO b TABLE a",
+    );
+    let things = ["a", "b"]
+        .map(|table| db.thing(&format!("of_{table}"), "KEY k", &format!("SELECT k, sum(v) FROM {table} GROUP BY k")));
+    let restart = |db: &mut Db, statements: &[&str]| {
+        statements.iter().for_each(|statement| db.run(statement));
+        db.server.restart();
+        db.reconnect();
+    };
+    restart(&mut db, &["ALTER SYSTEM SET shared_preload_libraries = plpgsql"]);
+    db.run("ALTER TABLE a DISABLE TRIGGER ALL; UPDATE a SET v = 2; ALTER TABLE a ENABLE TRIGGER ALL");
+    let trigger = db.row("SELECT quote_ident(min(tgname)) FROM pg_trigger WHERE tgrelid = 'b'::regclass");
+    db.run(&format!("DROP TRIGGER {trigger} ON b; UPDATE b SET v = 3"));
+
+    // No worker can start.
+    restart(&mut db, &["ALTER SYSTEM RESET ALL", "ALTER SYSTEM SET max_worker_processes = 0"]);
+    db.assert_exact(&things);
+    things.iter().for_each(|thing| db.assert_stale(thing));
+
+    restart(&mut db, &["ALTER SYSTEM RESET ALL"]);
+    things.iter().for_each(|thing| db.wait_for_state(thing, "active"));
+    db.run("SET session_replication_role = replica; INSERT INTO a VALUES (1, 5); INSERT INTO b VALUES (1, 5)");
+    db.assert_current(&things);
+}

@@ -20,11 +20,12 @@ use crate::pg::expr::Expr;
 use crate::pg::lock::Mode;
 use crate::pg::memory::Memory;
 use crate::pg::query::{Clause, Query};
-use crate::pg::relation::Relation;
+use crate::pg::relation::{Kind, Relation};
 use crate::pg::role::{self, RunAs};
 use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::value::{Column, Type, Value};
 use crate::pg::{Oid, acl, catalog};
+use crate::things::engine::{CAPTURE_ROWS, CAPTURE_TRUNCATE, TriggerSpec};
 use crate::{resident, syntax};
 use std::rc::Rc;
 
@@ -92,6 +93,8 @@ pub struct Thing {
     pub shape: Shape,
     /// Why it cannot be kept current for now, though its query can run.
     pub obstacle: Option<String>,
+    /// A trigger on its sources is gone or does not always fire, as DDL without the library can leave it.
+    pub misses_writes: bool,
     /// `None` for a set, and when there is an obstacle.
     pub store: Option<Store>,
     /// `None` without `KEEP`, and when there is an obstacle.
@@ -171,11 +174,12 @@ impl Thing {
             let obstacle = obstacle.or(invalid.filter(|_| !reach.plain));
             let Reach { query, tick, plain, uses_code, fingerprint, .. } = reach;
             let sources: Vec<Source> = reach.sources.into_iter().map(Source::new).collect();
-            let tables = sources
+            let tables: Vec<Oid> = sources
                 .iter()
                 .filter(|source| source.feed == Feed::Triggers)
                 .flat_map(|source| source.tree.iter().copied())
                 .collect();
+            let misses_writes = !tables.iter().all(|&table| is_captured(table, &parts));
             let blame = blame(view.oid(), columns[0].ty, sources.iter().map(|source| source.oid).collect());
             let mut builder = Builder { sources, blame, owner: owner.clone() };
             let (shape, engine, lookups) = memory.run(|| strategy(&mut builder, query, columns.len()));
@@ -198,6 +202,7 @@ impl Thing {
                 columns,
                 shape,
                 obstacle,
+                misses_writes,
                 can_reside,
                 store,
                 history,
@@ -291,6 +296,13 @@ impl Thing {
     pub fn strategy(&self) -> &'static str {
         self.sources.iter().max_by_key(|source| source.whole).map_or("whole", |source| self.strategy_of(source))
     }
+}
+
+fn is_captured(table: Oid, parts: &Parts) -> bool {
+    let table = Relation::open(table, Mode::None);
+    let triggers = table.triggers();
+    let fires = |spec: TriggerSpec| triggers.iter().any(|trigger| trigger.always_fires && spec.matches(trigger, parts));
+    fires(CAPTURE_ROWS) && (table.kind() != Kind::Table || fires(CAPTURE_TRUNCATE))
 }
 
 /// Why the stored rows cannot be kept for now, though the query can run; and the Thing's depth.

@@ -11,6 +11,7 @@ pub fn upkeep<'a>(entry: &'a Entry, thing: &'a Thing) -> Result<(), &'a str> {
     match entry.stale.as_ref().or(thing.obstacle.as_ref()) {
         Some(reason) => Err(reason),
         None if !matches_entry(entry, thing) => Err("its definition changed"),
+        None if thing.misses_writes => Err("its triggers were disabled or dropped"),
         None => Ok(()),
     }
 }

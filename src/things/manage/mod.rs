@@ -17,4 +17,4 @@ pub use ddl::{around_ddl, own_ddl};
 pub use drop::{build_if_due, drop_things, find, find_as, refresh, refresh_if_due};
 pub use guard::refuse_write;
 pub use steer::steer;
-pub use upgrade::{adopt_if_upgraded, follow_update};
+pub use upgrade::{adopt_if_upgraded, follow_update, mend_triggers};

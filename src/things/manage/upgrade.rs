@@ -1,4 +1,4 @@
-//! Taking Things up again after `pg_upgrade`, or an update of the extension.
+//! Taking Things up again after `pg_upgrade`, an update of the extension, or a time without the library.
 
 use super::ddl::own_ddl;
 use super::reconcile::{Occasion, reconcile};
@@ -7,6 +7,7 @@ use crate::jobs::board::{self, Work};
 use crate::pg::lock::{self, Mode};
 use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::{inval, xact};
+use crate::things::compile::load;
 
 /// For the worker. Another version of PostgreSQL may compute other values, so the rows are computed again.
 pub fn adopt_if_upgraded(links: Links) {
@@ -15,6 +16,17 @@ pub fn adopt_if_upgraded(links: Links) {
         if registry().entry(links.view).is_some() {
             with_any_snapshot(|| reconcile(links, Occasion::Restored { builds: true }));
         }
+    }
+}
+
+/// For the worker. Puts back the triggers that were changed unseen, and computes the rows again.
+pub fn mend_triggers(links: Links) {
+    lock::lock(links.thing, Mode::AccessShare);
+    // The worker refreshes a stale one anyway.
+    if registry().entry(links.view).is_some_and(|entry| entry.stale.is_none())
+        && load(links.view).is_some_and(|loaded| loaded.thing.as_ref().is_ok_and(|thing| thing.misses_writes))
+    {
+        with_any_snapshot(|| reconcile(links, Occasion::Refresh));
     }
 }
 

@@ -180,3 +180,15 @@ fn no_new_key_is_made_while_another_database_needs_the_old_one() {
     crate::harness::wait_until("a key can be made", || second.try_rows("CREATE SECRET other AS 'value'").is_ok());
     assert!(key.exists());
 }
+
+#[test]
+fn a_database_that_dropped_the_extension_needs_no_key() {
+    let first = Server::private(&[]).database();
+    let second = first.server.database();
+    first.run("CREATE SECRET token AS 'value'");
+    fs::remove_file(first.server.dir().join("data/asql.key")).unwrap();
+    first.run("BEGIN; SAVEPOINT s; DROP EXTENSION asql CASCADE; ROLLBACK TO s; COMMIT");
+    second.fails("CREATE SECRET other AS 'value'").with_code(CONFIG_FILE_ERROR);
+    first.run("DROP EXTENSION asql CASCADE");
+    second.run("CREATE SECRET other AS 'value'");
+}

@@ -335,3 +335,14 @@ fn nothing_is_sent_before_its_transaction_is_on_disk() {
         assert!(db.holds(&format!("pg_current_wal_flush_lsn() > '{written}'")));
     }
 }
+
+#[test]
+fn an_edge_is_tried_for_a_day() {
+    let receiver = HttpServer::start();
+    receiver.answer_always(Answer::status(503));
+    let db = alarms_calling(&receiver);
+    db.run("SELECT asql.hold(); INSERT INTO faults VALUES ('1'), ('25')");
+    db.run("UPDATE asql.job SET created_at = created_at - key::int * interval '1 hour'; SELECT asql.resume()");
+    db.until("EXISTS (SELECT FROM asql.jobs WHERE key = '1' AND tries > 1 AND state = 'waiting')");
+    db.until("EXISTS (SELECT FROM asql.jobs WHERE key = '25' AND tries = 1 AND state = 'dead')");
+}

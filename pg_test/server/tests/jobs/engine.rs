@@ -207,17 +207,26 @@ fn worker_kibibytes(db: &Db) -> u64 {
 #[test]
 #[ignore = "full size"]
 fn a_million_jobs_leave_the_workers_and_the_table_small() {
+    assert_left_small(1_000_000);
+}
+
+#[test]
+fn fifty_thousand_jobs_leave_the_workers_and_the_table_small() {
+    assert_left_small(50_000);
+}
+
+fn assert_left_small(jobs: u32) {
     let db =
         private_database(&[("autovacuum", "on"), ("autovacuum_naptime", "1s"), ("autovacuum_vacuum_cost_delay", "0")]);
     db.run("CREATE SEQUENCE passed; CREATE QUEUE q DO SELECT nextval('passed'), JOB.payload TO CURRENT_USER");
-    db.run("SELECT count(asql.push('q', to_jsonb(i))) FROM generate_series(1, 1000000) i");
+    db.run(&format!("SELECT count(asql.push('q', to_jsonb(i))) FROM generate_series(1, {jobs}) i"));
     let size_at = |percent: u32| {
-        until(&db, &format!("last_value >= {percent} * 10000 FROM passed"));
+        until(&db, &format!("last_value >= {percent} * {jobs} / 100 FROM passed"));
         worker_kibibytes(&db)
     };
     let (early, late) = ((1..=10).map(size_at).max().unwrap(), (11..=100).map(size_at).max().unwrap());
     assert!(early > 0, "no worker was measured");
     assert!(late < early + 8 * 1024, "a worker grew from {early} to {late} KiB");
     until(&db, "NOT EXISTS (TABLE asql.job)");
-    until(&db, "pg_relation_size('asql.job') < 10 * 1024 * 1024");
+    until(&db, &format!("pg_relation_size('asql.job') < 10 * {jobs}"));
 }

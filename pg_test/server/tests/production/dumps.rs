@@ -72,7 +72,10 @@ fn the_schema_and_then_the_data() {
 #[test]
 fn over_itself_with_clean() {
     let (all, order) = with_waiting_jobs();
-    all.db.psql(&dump(&all.db, &["--clean", "--if-exists"]));
+    let script = dump(&all.db, &["--clean", "--if-exists"]);
+    all.db.run("DELETE FROM asql.job; SELECT asql.resume()");
+    all.db.psql(&script);
+    assert!(all.db.holds("asql.is_held()"));
     all.db.run("SELECT asql.resume()");
     all.assert_work_done(&all.db, order);
 }
@@ -134,4 +137,51 @@ fn a_thing_whose_grants_were_not_restored_is_built_when_they_come() {
     copy.run(grants);
     copy.assert_loads(&hers);
     copy.assert_alive(&hers);
+}
+
+#[test]
+fn with_row_security_enabled() {
+    let (all, order) = with_waiting_jobs();
+    assert_takes_over(&all, order, |copy| _ = copy.psql(&dump(&all.db, &["--enable-row-security"])));
+}
+
+#[test]
+fn by_a_role_with_the_documented_grants() {
+    let (all, order) = with_waiting_jobs();
+    all.db.run(
+        "GRANT SELECT ON ALL TABLES IN SCHEMA public, asql, asql_store TO bob;
+         GRANT SELECT ON ALL SEQUENCES IN SCHEMA public, asql, asql_store TO bob",
+    );
+    assert_takes_over(&all, order, |copy| _ = copy.psql(&dump(&all.db, &["--username=bob"])));
+}
+
+#[test]
+fn a_database_that_has_the_extension_already_is_held_too() {
+    let schema = "CREATE TABLE ran (n int); CREATE QUEUE q DO INSERT INTO ran VALUES (1) TO CURRENT_USER";
+    let original = Db::with(schema);
+    original.run("SELECT asql.hold(); SELECT asql.push('q', '1')");
+    for (setup, options) in [
+        ("SELECT", &["--no-owner"][..]),
+        (schema, &["--data-only"]),
+        (schema, &["--data-only", "--disable-triggers", "--enable-row-security"]),
+        (schema, &["--data-only", "--inserts"]),
+    ] {
+        println!("{options:?}");
+        let copy = Db::with(setup);
+        copy.psql(&dump(&original, options));
+        assert!(copy.holds("asql.is_held()"));
+        assert_eq!(copy.rows("SELECT state FROM asql.jobs; TABLE ran"), ["waiting"]);
+        copy.run("SELECT asql.resume()");
+        copy.until("EXISTS (TABLE ran)");
+    }
+}
+
+#[test]
+fn the_settings_of_a_dump_alone_hold_nothing() {
+    let db = Db::with("GRANT CREATE ON SCHEMA public TO bob");
+    let bob = db.connect_as("bob");
+    bob.run("CREATE TABLE job (n int); CREATE QUEUE q");
+    bob.run("SET check_function_bodies = off; SET row_security = off");
+    bob.run("CREATE EXTENSION IF NOT EXISTS asql; INSERT INTO job VALUES (1); SELECT asql.push('q', '1')");
+    assert!(!db.holds("asql.is_held()"));
 }

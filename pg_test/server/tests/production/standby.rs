@@ -51,6 +51,7 @@ fn it_gives_right_values_and_acts_only_once_it_is_promoted() {
     ] {
         reader.fails(write).with_code(sqlstate::READ_ONLY_TRANSACTION);
     }
+    reader.fails("WAIT THING watched TIMEOUT 0").as_refusal().naming("standby");
 
     // The primary fails with work undone.
     primary.run("ALTER SYSTEM SET asql.workers = off");
