@@ -1,6 +1,7 @@
 //! `asql.changes(relation, since)`. The log says which keys; their rows are read as the caller.
 
 use super::cursor;
+use super::query::Query;
 use super::reading::{Changed, Reading};
 use crate::feed::{self, Live, lives};
 use crate::pg::builtin::RowType;
@@ -11,7 +12,7 @@ use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
-use crate::pg::{Oid, acl, role};
+use crate::pg::{Oid, acl, catalog, role};
 use crate::things;
 
 fn open(oid: Oid) -> Relation {
@@ -28,6 +29,8 @@ fn open(oid: Oid) -> Relation {
 
 /// As the active snapshot sees it, with how far its log has been pruned.
 fn state(relation: &Relation) -> (Live, i64) {
+    // This waits for the partitions' locks, so it comes before all that DDL could change.
+    let tree = relation.tree();
     let refuse =
         |message, hint| Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint(hint).raise();
     let (name, lives) = (relation.name(), lives());
@@ -39,15 +42,30 @@ fn state(relation: &Relation) -> (Live, i64) {
     if latest.key.is_empty() {
         refuse(format!("\"{name}\" has no primary key"), "Followers tell rows apart by it.");
     }
+    // Queries already leave out its rows, though no write removed them.
+    if let Some(&part) = tree[1..].iter().find(|&&part| Relation::open(part, Mode::None).is_being_detached()) {
+        refuse(
+            format!("partition \"{}\" of \"{name}\" is being detached", catalog::name(part)),
+            "If that was interrupted, run ALTER TABLE ... DETACH PARTITION ... FINALIZE.",
+        );
+    }
     let mut cursor = Cursor::open(table, Oid::INVALID, Mode::AccessShare, Snapshot::active());
     cursor.scan_all();
     while cursor.advance() {
-        if cursor.row()[0].oid() == relation.oid() && cursor.row()[1].int() == latest.epoch {
+        if cursor.row()[0].oid() == relation.oid() && cursor.row()[1].int() == latest.epoch && !is_rewritten(&tree) {
             return Live::read(cursor.row());
         }
     }
     let message = format!("\"{name}\" was altered, or made live, after this snapshot was taken");
     Error::new(Code::ERRCODE_T_R_SERIALIZATION_FAILURE, message).with_hint("Try again.").raise()
+}
+
+/// Whether a table has had new storage since the active snapshot, to which it may then look empty.
+fn is_rewritten(tables: &[Oid]) -> bool {
+    let sql = "SELECT FROM pg_class WHERE oid = ANY ($1) AND relfilenode <> pg_relation_filenode(oid)";
+    let mut found = false;
+    Query::new(sql, role::current(), &[Type::oid_array()], None).run([tables.into()], |_| found = true);
+    found
 }
 
 fn changed_since(since: &str, live: &Live, pruned: i64) -> Changed {

@@ -5,7 +5,7 @@ use crate::pg::error::{Code, Error};
 use crate::pg::keys::{self, Seen};
 use crate::pg::{catalog, xact};
 
-const HINT: &str = "Start again from NULL, with an empty copy.";
+pub const HINT: &str = "Start again from NULL, with an empty copy.";
 
 fn origin(live: &Live) -> String {
     format!("{:x}.{:x}.{:x}", xact::database().to_u32(), keys::timeline(), live.epoch)

@@ -12,7 +12,7 @@ use crate::pg::relation::{Kind, Persistence, Relation};
 use crate::pg::role::RunAs;
 use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::value::{Value, stable_hash};
-use crate::pg::{HashSet, Oid, spi, xact};
+use crate::pg::{HashSet, Oid, acl, spi, xact};
 use crate::syntax::{quote_ident, quote_literal};
 use crate::things;
 use std::rc::Rc;
@@ -91,6 +91,13 @@ fn follow(oid: Oid, rewrites_rows: bool) {
     }
     let before = lives().of(oid).filter(|live| live.relation == oid).cloned();
     let channel = ROWS.find(oid).filter(|trigger| !trigger.inherited).and_then(|trigger| trigger.argument);
+    // The TRIGGER privilege is enough to make or replace the trigger by hand.
+    let is_redefined = channel.as_ref() != before.as_ref().map(|before| &before.channel);
+    if let Some(name) = catalog::relation_name(oid).filter(|_| is_redefined && !acl::owns(oid)) {
+        acl::denied(format!("must be owner of \"{name}\""))
+            .with_hint("Only its owner says whether it is live.")
+            .raise();
+    }
     let tables = channel.as_ref().map_or_else(Vec::new, |_| Relation::open(oid, Mode::AccessShare).tree());
     // A restore with --clean drops each trigger itself.
     let left = before

@@ -1,7 +1,9 @@
 //! Whether row security would let the caller read a row that is no longer in its table.
 
+use super::cursor::HINT;
 use super::query::Query;
 use crate::feed::SQL;
+use crate::pg::error::{Code, Error, amend};
 use crate::pg::prepared::Parameter;
 use crate::pg::relation::Relation;
 use crate::pg::role;
@@ -25,8 +27,16 @@ impl<'a> Policies<'a> {
         let list: Vec<_> = (1..).zip(relation.columns()).map(column).collect();
         let (list, name) = (list.join(", "), quote_ident(&relation.name()));
         let sql = format!("SELECT FROM (SELECT {list}) {name} WHERE {condition}");
+        let explain = |error: Error| {
+            if !error.is(Code::ERRCODE_UNDEFINED_COLUMN) {
+                return error;
+            }
+            let message =
+                format!("a policy of {name} reads a system column, which the log does not keep; start from NULL");
+            Error::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, message).with_hint(HINT)
+        };
         // A policy may name what lies in a schema that its readers cannot use.
-        Self { query: Query::new(&sql, relation.owner(), types, None), types }
+        Self { query: amend(|| Query::new(&sql, relation.owner(), types, None), explain), types }
     }
 
     pub fn pass(&self, row_image: &[u8]) -> bool {

@@ -9,6 +9,7 @@ use pgrx::pg_sys::{self, CoercionContext::COERCION_IMPLICIT, CoercionForm};
 
 pub struct Callee {
     pub oid: Oid,
+    pub owner: Oid,
     argument: Oid,
     result: Oid,
     pub is_immutable: bool,
@@ -27,6 +28,7 @@ impl Callee {
             let takes_one = (form.pronargs - form.pronargdefaults..=form.pronargs).contains(&1);
             (is_plain && takes_one && form.provariadic == Oid::INVALID).then(|| Self {
                 oid,
+                owner: form.proowner,
                 argument: form.proargtypes.values.as_slice(1)[0],
                 result: form.prorettype,
                 is_immutable: form.provolatile as u8 == pg_sys::PROVOLATILE_IMMUTABLE,

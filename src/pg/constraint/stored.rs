@@ -15,6 +15,8 @@ use std::ptr::null_mut;
 const CONSTRAINT_RELATION: Oid = Oid::from_u32(2606);
 const CONSTRAINT_TABLE_INDEX: Oid = Oid::from_u32(2665);
 const DEPEND_REFERENCE_INDEX: Oid = Oid::from_u32(2674);
+const INHERITS_RELATION: Oid = Oid::from_u32(2611);
+const INHERITS_CHILD_INDEX: Oid = Oid::from_u32(2680);
 const CHECK_FUNCTION: &str = "check_rules";
 
 #[derive(Clone)]
@@ -65,6 +67,17 @@ impl StoredCheck {
         let is_being_written =
             |table| lock::is_held(table, Mode::RowExclusive) && Relation::open(table, Mode::None).data().rd_refcnt > 1;
         users.into_iter().filter_map(Self::of).find(|check| check.call == *call && is_being_written(check.table))
+    }
+
+    /// The topmost table that it is inherited from, or its own.
+    pub fn origin(&self) -> Oid {
+        let mut parents = Vec::new();
+        if self.is_inherited {
+            let index = Some((INHERITS_CHILD_INDEX, &[self.table][..]));
+            catalog::scan(INHERITS_RELATION, index, |row| parents.push(row.values[1].oid()));
+        }
+        let above = parents.into_iter().flat_map(Self::on).find(|check| check.name == self.name);
+        above.map_or(self.table, |check| check.origin())
     }
 
     pub fn lacks_column(&self, column: i16) -> bool {

@@ -13,6 +13,8 @@ pub struct Violation {
     pub error: Error,
     /// A data exception or a broken constraint.
     pub is_about_values: bool,
+    /// The statement itself, and no trigger of it, made an index row larger than a page. That error names no table.
+    pub overflows_index: bool,
     pub table: Option<Oid>,
     pub column: Option<String>,
     pub constraint: Option<String>,
@@ -55,8 +57,12 @@ pub fn overhear<T>(work: impl FnOnce() -> T) -> Result<T, Violation> {
             let data = ear.last.get().as_ref().filter(is_same).copied().unwrap_or_default();
             let class = [data.sqlerrcode, data.sqlerrcode >> 6].map(|bits| b'0' + (bits & 0x3f) as u8);
             let place = from_server_or_null(data.schema_name).zip(from_server_or_null(data.table_name));
+            let overflows_index = error.is(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+                && from_server_or_null(data.funcname).is_some_and(|name| name.starts_with("index_form_tuple"))
+                && from_server_or_null(data.context).is_none_or(|context| !context.contains('\n'));
             Violation {
                 error,
+                overflows_index,
                 is_about_values: matches!(&class, b"22" | b"23"),
                 table: place.and_then(|(schema, table)| catalog::find_relation(&schema, &table)),
                 column: from_server_or_null(data.column_name),

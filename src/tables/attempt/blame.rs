@@ -2,7 +2,7 @@
 
 use super::Problems;
 use super::constraints::{self, Constraint, Kind};
-use super::write::{Manner, Write};
+use super::write::{Assigned, Manner, Write};
 use crate::pg::constraint::Violation;
 use crate::pg::error::Code;
 use crate::pg::{Oid, catalog};
@@ -32,6 +32,9 @@ pub fn problem(kind: Kind) -> &'static str {
 
 /// Adds nothing if the error is not about this table's row, such as one from a trigger's own write.
 pub fn blame(write: &Write, violation: &Violation, problems: &mut Problems) {
+    if violation.overflows_index {
+        return blame_longest(write, problems);
+    }
     let error = &violation.error;
     let is_too_long = error.is(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED);
     let Some(table) = violation.table.filter(|_| violation.is_about_values || is_too_long) else { return };
@@ -68,6 +71,22 @@ pub fn blame(write: &Write, violation: &Violation, problems: &mut Problems) {
             blame_columns(table, &constraints::partition_key(table), "fits no partition", problems)
         }
         (None, None) => {}
+    }
+}
+
+/// The error names no index, so this blames the longest field of each one whose values exceed a page.
+fn blame_longest(write: &Write, problems: &mut Problems) {
+    const PAGE: usize = 8000;
+    let is_index = |found: &Constraint| matches!(found.kind, Kind::Unique | Kind::Exclusion | Kind::Index);
+    for index in constraints::of(write.target.oid).into_iter().filter(is_index) {
+        let indexed = write.assignments.iter().filter(|(field, _)| index.blamed.contains(&field.number));
+        let lengths = Vec::from_iter(indexed.filter_map(|(field, assigned)| match assigned {
+            Assigned::Given(value) => Some((field.ty.display(value.present()?).len(), &field.name)),
+            Assigned::Default | Assigned::Unusable => None,
+        }));
+        if lengths.iter().map(|(length, _)| length).sum::<usize>() > PAGE {
+            lengths.iter().max().into_iter().for_each(|(_, name)| problems.add(name, IS_TOO_LONG));
+        }
     }
 }
 

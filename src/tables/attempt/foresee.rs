@@ -5,7 +5,7 @@ use super::constraints::{self, Constraint, Kind};
 use super::write::{Assigned, Manner, Parameters, Write};
 use super::{Problems, input};
 use crate::pg::constraint::{Field, StoredCheck};
-use crate::pg::error::attempt;
+use crate::pg::error::{attempt, rehearse};
 use crate::pg::value::Value;
 use crate::pg::{acl, catalog, role, spi};
 use crate::rules::IS_REQUIRED;
@@ -18,7 +18,12 @@ fn find<'a>(known: &Known<'a>, column: i16) -> Option<(&'a Field, Value)> {
     known.iter().copied().find(|(field, _)| field.number == column)
 }
 
+/// Whatever the functions that it calls write is undone.
 pub fn other_problems(write: &Write, row: Value, problems: &mut Problems) {
+    rehearse(|_| look(write, row, problems));
+}
+
+fn look(write: &Write, row: Value, problems: &mut Problems) {
     let table = write.target.oid;
     // A trigger may mend what looks wrong here.
     if constraints::rewrites_rows(table, matches!(write.manner, Manner::Add)) {
@@ -28,7 +33,11 @@ pub fn other_problems(write: &Write, row: Value, problems: &mut Problems) {
     for (field, _) in known.iter().filter(|(field, value)| field.is_not_null && value.is_null()) {
         problems.add(&field.name, IS_REQUIRED);
     }
-    for checker in StoredCheck::on(table).iter().map(Checker::of) {
+    for mut checker in StoredCheck::on(table).iter().map(Checker::of) {
+        // They have an owner's rights, and a policy might refuse the row before they saw it.
+        if acl::row_security_applies(role::current(), table) {
+            checker.skip_functions();
+        }
         for (at, &column) in checker.call.columns.iter().enumerate() {
             if let Some((field, value)) = find(&known, column).filter(|(field, _)| !problems.has(&field.name)) {
                 checker.problem(at, value).into_iter().for_each(|problem| problems.add(&field.name, &problem));

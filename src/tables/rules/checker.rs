@@ -12,7 +12,7 @@ use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
 use crate::pg::role::RunAs;
 use crate::pg::value::{Type, Value};
-use crate::pg::{HashMap, Oid, catalog};
+use crate::pg::{HashMap, Oid, acl, catalog};
 use crate::rules::{self, Checks, IS_REQUIRED, Rule};
 use std::rc::Rc;
 
@@ -55,25 +55,36 @@ pub fn check_type(rule: &Rule, ty: Type, reader: &Reader, column: impl FnOnce() 
     })
 }
 
-/// The function of a `WITH`, which runs as the table's owner.
+/// Whom a function runs as: of the table's owner and its own, the one whose rights the other has too. `LIKE` copies
+/// rules to a table whose owner never chose the function, and a function's owner can replace it at any time.
+pub fn runner(table: Oid, callee: &Callee) -> Result<Oid, Error> {
+    let owner = catalog::relation_owner(table).expect("the table exists");
+    let lesser = |(this, other)| acl::has_rights_of(other, Some(this)).then_some(this);
+    [(owner, callee.owner), (callee.owner, owner)].into_iter().find_map(lesser).ok_or_else(|| {
+        let (function, table) = (function_name(callee.oid), catalog::shortest_name(table));
+        acl::denied(format!("function {function} and table {table} have unrelated owners"))
+            .with_hint("Give them the same owner, or call the function from one that the table's owner owns.")
+    })
+}
+
+/// The function of a `WITH`.
 struct Judge {
     owner: RunAs,
     call: Evaluator,
 }
 
 impl Judge {
-    fn new(table: Oid, function: Oid, ty: Type, search_path: &str) -> Option<Self> {
+    fn new(check: &StoredCheck, function: Oid, ty: Type, search_path: &str) -> Option<Self> {
         let callee = Callee::of(function).filter(|callee| callee.returns(Type::TEXT)).ok_or_else(misused).or_raise();
         // It may read tables that the dump has not brought yet, and it passed these rows when they were written.
-        if !callee.is_immutable && is_copy_of_a_restore(table) {
+        if !callee.is_immutable && is_copy_of_a_restore(check.table) {
             return None;
         }
         let call = callee.call_on(ty).unwrap_or_else(|| {
             let message = format!("function {} cannot take a value of type {}", function_name(function), type_name(ty));
             Error::new(Code::ERRCODE_DATATYPE_MISMATCH, message).with_hint("Replace or drop the rules first.").raise()
         });
-        let owner =
-            RunAs::new(catalog::relation_owner(table).expect("it has a constraint"), [(c"search_path", search_path)]);
+        let owner = RunAs::new(runner(check.origin(), &callee).or_raise(), [(c"search_path", search_path)]);
         Some(Self { call: owner.run(|| Evaluator::new(&[ty], &[call])), owner })
     }
 
@@ -96,14 +107,14 @@ impl Checker {
         let functions = compiled.stored.functions_in(&call).ok_or_else(misused).or_raise();
         // An owner's rights are lent only to the functions that the table's own constraint names.
         let needs_proof = table == Oid::INVALID || !call.functions.is_empty();
-        let table =
-            if needs_proof { StoredCheck::running(table, &call).ok_or_else(misused).or_raise().table } else { table };
+        let check = needs_proof.then(|| StoredCheck::running(table, &call).ok_or_else(misused).or_raise());
+        let table = check.as_ref().map_or(table, |check| check.table);
         let search_path = compiled.stored.search_path.as_deref().unwrap_or_default();
         let bind = |(at, &ty): (usize, &Type)| {
             let (reader, name) =
                 (Reader::new(ty, compiled.checks[at].bounds()), || catalog::column_name(table, call.columns[at]));
             compiled.stored.rules[at].iter().for_each(|rule| check_type(rule, ty, &reader, name).or_raise());
-            (reader, functions[at].and_then(|function| Judge::new(table, function, ty, search_path)))
+            (reader, functions[at].and_then(|function| Judge::new(check.as_ref()?, function, ty, search_path)))
         };
         Self { columns: types.iter().enumerate().map(bind).collect(), table, call, compiled }
     }
@@ -114,6 +125,10 @@ impl Checker {
         let type_of = |number: &i16| columns.iter().find(|(found, _)| found == number).map(|(_, column)| column.ty);
         let types: Option<Vec<_>> = check.call.columns.iter().map(type_of).collect();
         Self::new(check.table, check.call.clone(), &types.expect("a constraint's columns exist"))
+    }
+
+    pub fn skip_functions(&mut self) {
+        self.columns.iter_mut().for_each(|(_, judge)| *judge = None);
     }
 
     /// For the column at this place in the call.

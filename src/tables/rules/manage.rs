@@ -1,6 +1,6 @@
 //! `CREATE RULES` and `DROP RULES`.
 
-use super::checker::check_type;
+use super::checker::{check_type, runner};
 use super::definition::{CONSTRAINT_NAME, Definition, Ruled};
 use super::unique;
 use crate::catalog::Settings;
@@ -116,7 +116,9 @@ fn define_column(text: &str, table: Oid, field: &RuledColumn) -> Ruled {
             WrittenRule::Pattern(pattern) => Rule::Pattern(literal_at(text, pattern)),
             WrittenRule::With(name) => {
                 let owner = catalog::relation_owner(table).expect("it is locked");
-                function = Some(naming::function(text, name, column.ty, Type::TEXT, owner).oid);
+                let callee = naming::function(text, name, column.ty, Type::TEXT, owner);
+                runner(table, &callee).map_err(|error| error.at(text, name.offset)).or_raise();
+                function = Some(callee.oid);
                 Rule::With
             }
         };

@@ -105,3 +105,17 @@ fn dropping_leaves_nothing_behind() {
     db.run("CREATE LIVE ON t");
     Follower::new(&db, "t").follow(&db, &["DELETE FROM t"]);
 }
+
+#[test]
+fn a_table_is_not_followed_while_a_partition_is_half_detached() {
+    let db = Db::with(PARTITIONED);
+    let (mut follower, reader) = (Follower::new(&db.connect(), "p"), db.connect());
+    reader.run("BEGIN; SELECT FROM p");
+    db.run("SET lock_timeout = '200ms'");
+    db.fails("ALTER TABLE p DETACH PARTITION p_high CONCURRENTLY").with_code("55P03");
+    reader.run("COMMIT");
+    db.fails(&follower.query()).with_code(NOT_READY).naming("p_high");
+    db.run("RESET lock_timeout");
+    db.run("ALTER TABLE p DETACH PARTITION p_high FINALIZE");
+    follower.assert_must_restart();
+}

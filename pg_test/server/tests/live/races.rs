@@ -137,3 +137,22 @@ fn serializable_writers_of_different_rows_do_not_meet_in_the_log() {
     }
     writers.iter().for_each(|writer| follower.follow(writer, &["COMMIT"]));
 }
+
+#[test]
+fn a_follower_that_waited_for_a_rewrite_is_told_to_try_again() {
+    let db = Db::with(TABLE);
+    db.run(&format!("{PARTITIONED}; CREATE ACCESS METHOD heap2 TYPE TABLE HANDLER heap_tableam_handler"));
+    for (relation, rewrite) in [
+        ("t", "ALTER TABLE t SET ACCESS METHOD heap2"),
+        ("t", "TRUNCATE t; INSERT INTO t VALUES (1, 'a')"),
+        ("p", "ALTER TABLE p_low SET ACCESS METHOD heap2"),
+    ] {
+        let mut follower = Follower::new(&db.connect(), relation);
+        db.run(&format!("UPDATE {relation} SET v = v || '.'"));
+        db.run(&format!("BEGIN; {rewrite}"));
+        let waiting = follower.conn.start(&follower.query()).blocked();
+        db.run("COMMIT");
+        waiting.outcome().unwrap_err().with_code(sqlstate::SERIALIZATION_FAILURE);
+        follower.catch_up();
+    }
+}

@@ -168,3 +168,24 @@ fn a_callers_search_path_changes_nothing() {
     db.run("DELETE FROM notes WHERE id < 3");
     assert_eq!(alice.catch_up(), [r#"-{"id": 1}"#]);
 }
+
+#[test]
+fn a_policy_on_a_system_column_makes_followers_start_again() {
+    let (db, mut follower) = notes();
+    db.run("ALTER POLICY own ON notes USING (owner = current_user AND tableoid <> 0)");
+    follower.assert_must_restart();
+    db.run("DELETE FROM notes WHERE id = 1");
+    follower.assert_must_restart();
+}
+
+#[test]
+fn the_trigger_privilege_does_not_decide_what_is_live() {
+    let db = Db::with(&format!("{TABLE}; CREATE TABLE u (id int PRIMARY KEY); GRANT TRIGGER ON t, u TO alice"));
+    for table in ["t", "u"] {
+        let trigger = format!(
+            "CREATE OR REPLACE TRIGGER asql_live AFTER INSERT OR UPDATE OR DELETE ON {table}
+             FOR EACH ROW EXECUTE FUNCTION asql.live('hers')"
+        );
+        db.connect_as("alice").fails(&trigger).with_code(INSUFFICIENT_PRIVILEGE).naming("must be owner");
+    }
+}

@@ -210,3 +210,17 @@ fn a_cancel_and_a_deadlock_still_raise() {
     second.fails(ADD_ANN).with_code("40P01");
     waiting.finish();
 }
+
+#[test]
+fn a_value_larger_than_an_index_page_is_too_long_unless_a_trigger_wrote_it() {
+    let db =
+        Db::with("CREATE TABLE t (name text UNIQUE, note text UNIQUE, body text); CREATE TABLE log (note text UNIQUE)");
+    let call = "add('t', (SELECT jsonb_build_object('name', 'a', 'note', long, 'body', long)
+                          FROM (SELECT string_agg(md5(n::text), '') long FROM generate_series(1, 1000) n) l))";
+    assert_errors(&db, call, r#"{"note": "is too long"}"#);
+    db.run(
+        "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES (NEW.body); RETURN NEW; END $$;
+         CREATE TRIGGER note BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION note()",
+    );
+    db.fails(&format!("SELECT asql.try_{call}")).with_code("54000");
+}

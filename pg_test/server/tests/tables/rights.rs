@@ -137,3 +137,35 @@ fn a_migration_has_its_readers_rights() {
         bob.fails(statement).with_code(INSUFFICIENT_PRIVILEGE).at("docs_now");
     }
 }
+
+#[test]
+fn a_partition_or_a_copy_does_not_lend_its_owners_rights() {
+    let (db, alice, bob) = hers();
+    db.run("CREATE FUNCTION who(text) RETURNS text RETURN current_user::text");
+    alice.run("CREATE TABLE p (nick text) PARTITION BY LIST (nick); CREATE RULES ON p (nick WITH who)");
+    db.run(
+        "CREATE TABLE middle PARTITION OF p DEFAULT PARTITION BY LIST (nick); CREATE TABLE leaf PARTITION OF middle DEFAULT;
+         CREATE TABLE twin (LIKE t INCLUDING ALL)",
+    );
+    assert_eq!(refusal(&alice, "INSERT INTO p VALUES ('a')"), "nick: alice");
+    assert_eq!(refusal(&db, "INSERT INTO twin VALUES (1, 'root')"), "nick: is reserved by alice");
+    alice.run("GRANT EXECUTE ON FUNCTION free TO bob; GRANT SELECT ON t TO bob");
+    bob.run("CREATE TABLE his (LIKE t INCLUDING ALL)");
+    for statement in ["INSERT INTO his VALUES (1, 'a')", "CREATE OR REPLACE RULES ON his (nick WITH free)"] {
+        bob.fails(statement).with_code(INSUFFICIENT_PRIVILEGE).naming("unrelated owners");
+    }
+}
+
+#[test]
+fn a_failed_attempt_keeps_no_write_of_a_function_and_calls_none_under_row_security() {
+    let (_db, alice, bob) = hers();
+    alice.run(
+        "CREATE OR REPLACE FUNCTION free(text) RETURNS text LANGUAGE plpgsql
+           AS $$ BEGIN INSERT INTO reserved VALUES ($1); RETURN 'is bad'; END $$",
+    );
+    let call = r#"add('t', '{"id": 1, "nick": "bad", "x": 1}')"#;
+    assert_errors(&bob, call, r#"{"nick": "is bad", "x": "is not a known field"}"#);
+    assert_eq!(alice.rows("TABLE reserved"), ["root"]);
+    alice.run("ALTER TABLE t ENABLE ROW LEVEL SECURITY");
+    assert_errors(&bob, call, r#"{"x": "is not a known field"}"#);
+}
