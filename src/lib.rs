@@ -57,7 +57,6 @@ extern "C-unwind" fn _PG_init() {
         jobs::init();
         actions::init();
         secrets::init();
-        tables::init();
         worker::init();
         api::install();
     });

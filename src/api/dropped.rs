@@ -6,13 +6,14 @@ use crate::pg::local::Local;
 use crate::pg::process::Dropped;
 use crate::pg::xact::Event;
 use crate::pg::{Oid, catalog, extension};
-use crate::{jobs, resident, secrets, things};
+use crate::{jobs, resident, secrets, tables, things};
 
 static SOURCES: Local<Vec<Oid>> = Local::new();
 static DEEDS: Local<Vec<String>> = Local::new();
 
 pub fn note(dropped: Dropped) {
     match dropped {
+        Dropped::Constraint(constraint) => tables::note_dropped(constraint),
         Dropped::Database(database) => resident::forget_database_at_commit(database),
         Dropped::Rows(table) => things::before_truncate(table),
         Dropped::ForeignTable(relation) => SOURCES.with(|all| all.push(relation)),

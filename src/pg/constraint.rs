@@ -13,5 +13,6 @@ pub use document::Document;
 pub use fields::{Field, fields, type_name};
 pub use reading::Reader;
 pub use site::{CheckCall, Site};
-pub use stored::{StoredCheck, add_unchecked, free_name, is_copy_of_a_restore, on_drop};
+pub(super) use stored::CONSTRAINT_RELATION;
+pub use stored::{StoredCheck, add_unchecked, free_name, is_copy_of_a_restore};
 pub use violation::{Violation, overhear, raise_check_violation};

@@ -248,6 +248,7 @@ pub fn is_wanted_empty(database: Oid) -> bool {
 pub enum Dropped {
     /// Its rows, by a `TRUNCATE` that may not have locked it or checked its rights yet.
     Rows(Oid),
+    Constraint(Oid),
     Database(Oid),
     ForeignTable(Oid),
     View(Oid),
@@ -275,6 +276,7 @@ pub fn on_drop(handler: fn(Dropped)) {
                 let is = |wanted: u8| class == pg_sys::RelationRelationId && part == 0 && kind() == wanted;
                 let dropped = match class {
                     _ if access == pg_sys::ObjectAccessType::OAT_TRUNCATE => Dropped::Rows(object),
+                    super::constraint::CONSTRAINT_RELATION => Dropped::Constraint(object),
                     pg_sys::DatabaseRelationId => Dropped::Database(object),
                     _ if is(pg_sys::RELKIND_FOREIGN_TABLE) => Dropped::ForeignTable(object),
                     _ if is(pg_sys::RELKIND_VIEW) => Dropped::View(object),

@@ -5,7 +5,7 @@ mod migration;
 mod naming;
 mod rules;
 
-pub use rules::{init, keeping_rules};
+pub use rules::{keeping_rules, note_dropped};
 
 use crate::pg::prepared::Statements;
 use crate::syntax::tables::TableCommand;

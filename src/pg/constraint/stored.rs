@@ -1,8 +1,7 @@
-//! Rules constraints in `pg_constraint`: finding, adding and hearing of their end.
+//! Rules constraints in `pg_constraint`: finding and adding them.
 
 use super::site::CheckCall;
 use crate::pg::catalog::{self, CatalogRow};
-use crate::pg::error::guard;
 use crate::pg::expr::{Expr, Kind};
 use crate::pg::lock::{self, Mode};
 use crate::pg::parse::Parsed;
@@ -12,7 +11,7 @@ use crate::pg::{Oid, acl, list, ports, routine, xact};
 use pgrx::pg_sys::{self, NodeTag};
 use std::ptr::null_mut;
 
-const CONSTRAINT_RELATION: Oid = Oid::from_u32(2606);
+pub(in crate::pg) const CONSTRAINT_RELATION: Oid = Oid::from_u32(2606);
 const CONSTRAINT_TABLE_INDEX: Oid = Oid::from_u32(2665);
 const DEPEND_REFERENCE_INDEX: Oid = Oid::from_u32(2674);
 const INHERITS_RELATION: Oid = Oid::from_u32(2611);
@@ -30,7 +29,7 @@ pub struct StoredCheck {
 
 impl StoredCheck {
     /// `None` for any other constraint. It opens no table, so it can run while one is being dropped.
-    fn of(constraint: Oid) -> Option<Self> {
+    pub fn of(constraint: Oid) -> Option<Self> {
         let row = CatalogRow::find(pg_sys::SysCacheIdentifier::CONSTROID, constraint)?;
         let get = |name| row.get(catalog::column_number(CONSTRAINT_RELATION, name).expect("a catalog column") as u32);
         // SAFETY: the column holds a node as text.
@@ -116,30 +115,4 @@ pub fn is_copy_of_a_restore(table: Oid) -> bool {
     // SAFETY: the active portal is null or live.
     let tag = unsafe { pg_sys::ActivePortal.as_ref() }.map(|portal| portal.commandTag);
     xact::is_restoring() && tag == Some(pg_sys::CommandTag::CMDTAG_COPY) && acl::owns(table)
-}
-
-/// Calls the handler just before a rules constraint is dropped, for whatever reason.
-pub fn on_drop(handler: fn(StoredCheck)) {
-    static mut NEXT: pg_sys::object_access_hook_type = None;
-    static HANDLER: std::sync::OnceLock<fn(StoredCheck)> = std::sync::OnceLock::new();
-    unsafe extern "C-unwind" fn hook(
-        access: pg_sys::ObjectAccessType::Type,
-        class: Oid,
-        object: Oid,
-        part: i32,
-        argument: *mut std::ffi::c_void,
-    ) {
-        // SAFETY: hands its arguments on.
-        unsafe {
-            if let Some(next) = NEXT {
-                next(access, class, object, part, argument);
-            }
-        }
-        if access == pg_sys::ObjectAccessType::OAT_DROP && class == CONSTRAINT_RELATION {
-            guard(|| StoredCheck::of(object).into_iter().for_each(HANDLER.get().expect("it is set before the hook")));
-        }
-    }
-    HANDLER.get_or_init(|| handler);
-    // SAFETY: runs once, in the postmaster.
-    unsafe { NEXT = std::ptr::replace(&raw mut pg_sys::object_access_hook, Some(hook)) }
 }

@@ -8,14 +8,17 @@ use crate::pg::error::{Code, Error, amend};
 use crate::pg::local::Local;
 use crate::pg::role::RunAs;
 use crate::pg::snapshot::with_any_snapshot;
-use crate::pg::{catalog, spi, xact};
+use crate::pg::{Oid, catalog, spi, xact};
 use crate::rules::Rule;
 
 /// What the innermost running DDL statement has dropped.
 static DROPPED: Local<Option<Vec<StoredCheck>>> = Local::new();
 
-pub fn init() {
-    constraint::on_drop(|check| DROPPED.with(|dropped| dropped.iter_mut().for_each(|all| all.push(check.clone()))));
+/// Just before any constraint is dropped, for whatever reason.
+pub fn note_dropped(constraint: Oid) {
+    if let Some(check) = StoredCheck::of(constraint) {
+        DROPPED.with(|dropped| dropped.as_mut().map(|all| all.push(check)));
+    }
 }
 
 /// Runs a DDL statement.

@@ -9,6 +9,6 @@ mod show;
 mod unique;
 
 pub use checker::{Checker, check_row};
-pub use following::{init, keeping_rules};
+pub use following::{keeping_rules, note_dropped};
 pub use manage::{create, drop};
 pub use show::status;
