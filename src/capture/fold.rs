@@ -214,6 +214,7 @@ impl Folder {
 
     /// For a table that is small enough to be in memory.
     pub fn pack(&self, table: &GroupTable) -> Vec<u8> {
+        assert!(!table.has_spilled(), "a packed table is in memory");
         let mut bytes = Vec::new();
         (0..table.tallies.len()).for_each(|at| self.write_record(table, at, &mut bytes));
         bytes

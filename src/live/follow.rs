@@ -108,6 +108,9 @@ fn follow(oid: Oid, rewrites_rows: bool) {
     let Some(channel) = channel else { return before.into_iter().for_each(|before| before.remove()) };
     let relation = Relation::open(oid, Mode::AccessShare);
     check(&relation).and_then(|()| notify::check_channel(&channel)).or_raise();
+    if before.is_none() {
+        things::see_out_commits(oid);
+    }
     for &table in &tables {
         if TRUNCATE.find(table).is_none()
             && Relation::open(table, Mode::AccessShare).kind() == Kind::Table

@@ -76,7 +76,6 @@ pub fn create(text: &str, name: &Name, channel: Option<&Fragment>, if_exists: If
     let given = channel.map_or_else(|| relation.name(), |channel| literal_at(text, channel));
     let offset = channel.map_or(name.offset, |channel| channel.offset);
     check_channel(&given).map_err(|error| error.at(text, offset)).or_raise();
-    things::see_out_commits(oid);
     ROWS.install(oid, &given);
 }
 

@@ -8,6 +8,8 @@ use crate::harness::shop::{LINE_WRITES, TABLES, TOTALS};
 use crate::harness::{Conn, Db, Gate, NO_ROWS, Server, Thing, wait_until};
 
 const ADD: &str = "INSERT INTO lines (orderno, qty) VALUES (1, 2)";
+const LIVE_BY_HAND: &str =
+    "CREATE TRIGGER asql_live AFTER INSERT OR UPDATE OR DELETE ON totals FOR EACH ROW EXECUTE FUNCTION asql.live('c')";
 const STRIPED: &str = "EXISTS (SELECT FROM asql.stripe)";
 
 /// Runs `meanwhile` while eight connections repeat `write`.
@@ -142,6 +144,7 @@ fn whatever_needs_a_groups_value_at_each_commit_ends_the_stripes() {
     let changes = [
         ("SET THING totals KEEP 1 DAYS".into(), "SET THING totals KEEP 0 DAYS".into()),
         ("CREATE LIVE ON totals".into(), "DROP LIVE ON totals".into()),
+        (LIVE_BY_HAND.into(), "DROP LIVE ON totals".into()),
         (format!("CREATE THING above KEY k AS {}", above.query), "DROP THING above".into()),
         (replace("INTO kept", ""), replace("", "")),
         (replace("", &format!("WHEN qty < 0 {}", note("KEY"))), "DROP THING totals".to_owned()),
@@ -158,6 +161,28 @@ fn whatever_needs_a_groups_value_at_each_commit_ends_the_stripes() {
         }
         db.run(&undo);
     }
+}
+
+#[test]
+fn groups_that_show_the_same_values_never_share_a_stripe() {
+    let db = Db::shop();
+    let hidden = db.thing("hidden", "KEY orderno", "SELECT orderno, count(*) FROM lines GROUP BY orderno, id");
+    let write = "SET work_mem = '64kB'; INSERT INTO lines (orderno) VALUES (1)";
+    among_writers(&db, write, || db.until("(SELECT count(*) > 3000 FROM lines)"));
+    assert!(!db.holds(STRIPED));
+    db.assert_current(&hidden);
+}
+
+#[test]
+fn what_if_in_a_transaction_sees_a_group_that_has_since_become_hot() {
+    let db = Db::shop();
+    db.totals();
+    let conn = db.connect();
+    conn.run(&format!("BEGIN; TABLE totals; WHAT IF ({ADD}); {ADD}"));
+    heat(&db);
+    let before = conn.pick(&["before"], &format!("WHAT IF ({ADD})")).concat();
+    let quantity = db.number("SELECT sum(qty) FROM lines WHERE orderno = 1");
+    assert!(before.contains(&format!("\"qty\": {},", quantity + 2)), "{before}");
 }
 
 #[test]

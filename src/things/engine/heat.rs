@@ -28,9 +28,10 @@ const COMMITS: i64 = 200;
 const PERIOD: Timestamp = 10_000_000;
 
 /// No one may need the group's value at the commit: not a condition, a history, a table, a reader or an expression
-/// that could fail.
+/// that could fail. Groups are told apart by what they show, and a stripe has room for one.
 fn may_stripe(entry: &Entry, thing: &Thing) -> bool {
     thing.folds_at_once().is_some_and(|delta| delta.cannot_fail() && delta.folder.has_one_image_per_group())
+        && thing.shape.visible_groups().count() == thing.shape.groups.len()
         && !thing.remembers()
         && entry.links.into.is_none()
         && registry().readers(thing.view).is_empty()
@@ -105,6 +106,10 @@ pub fn regulate_heat(view: Oid) -> Option<Timestamp> {
     let (now, is_hot) = (xact::wall_clock(), || registry().entry(view).is_some_and(|entry| !entry.hot.is_empty()));
     let counters = with_counters(view, |counters| *counters);
     let is_over = is_hot() && now - counters.striped_since >= PERIOD;
+    if is_over || counters.hot_group.is_some() {
+        // CREATE OR REPLACE removes the entry before it has the view's lock.
+        lock::lock(registry().entry(view)?.links.thing, lock::Mode::AccessShare);
+    }
     if let Some(hash) = counters.hot_group.map(i64::from) {
         change_hot(view, |entry, thing| match may_stripe(entry, thing) && !entry.hot.contains(&hash) {
             true if entry.hot.len() < MOST_HOT_GROUPS => [&entry.hot[..], &[hash]].concat(),

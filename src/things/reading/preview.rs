@@ -15,7 +15,7 @@ use crate::pg::parse::{self, Parsed};
 use crate::pg::rows::RowStore;
 use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::{Type, Value};
-use crate::pg::{HashSet, Oid, catalog, spi, xact};
+use crate::pg::{HashSet, Oid, catalog, inval, spi, xact};
 use crate::syntax::{Fragment, quote_literal};
 use crate::things::compile::{Thing, change_name, load};
 use crate::things::engine::{Touched, before_reading, due, may_act, sees_early_settles, staleness, survey};
@@ -86,6 +86,8 @@ pub fn what_if(call: &Call) -> Value {
 
 /// Those that the caller may read. If the statements settled something early, its changes are no longer known.
 fn find_touched(snapshot: Snapshot, knows_changes: bool) -> Vec<Preview> {
+    // The registry must be no older than the snapshot.
+    inval::catch_up();
     let registry = registry();
     let (mut changed, mut previews) = (HashSet::default(), Vec::new());
     for entry in registry.ranked() {

@@ -10,7 +10,7 @@ use crate::pg::query::Range;
 use crate::pg::relation::{Kind, Relation};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
-use crate::pg::{Oid, acl, catalog, role};
+use crate::pg::{Oid, acl, catalog, inval, role};
 use crate::syntax::quote_literal;
 use crate::things::compile::{Source, Thing, load};
 use crate::things::engine::{remedy, staleness};
@@ -62,6 +62,7 @@ pub fn count_rows(call: &Call) -> Value {
 
 /// Checks no privilege.
 pub fn each_row(view: Oid, mut each: impl FnMut(&[Value])) {
+    inval::catch_up();
     let Some(loaded) = load(view) else { return };
     let mut reader = Reader::new(loaded.usable(view), Snapshot::active());
     reader.start(Probe::Range(Vec::new()), Order::Any);
