@@ -69,10 +69,6 @@ pub(super) fn add(live: &Rc<Live>, Entry { key, old_row }: Entry) {
     }
 }
 
-fn own_table(name: &str) -> Oid {
-    catalog::find_relation("asql", name).expect("the extension is installed")
-}
-
 /// The outer subtransactions' entries too: a loop around an `EXCEPTION` block adds none at their depth.
 fn write(live: &Live) {
     let (depth, mut entries) = (xact::depth(), Vec::new());
@@ -89,7 +85,7 @@ fn write(live: &Live) {
             let (transaction, at) = (keys::own_transaction(), stamp_time());
             let row =
                 [live.relation.into(), transaction.into(), live.fingerprint.into(), at.into(), Value::bytea(&entries)];
-            TableWriter::open(own_table("live_log")).insert(&row);
+            TableWriter::open(catalog::own_relation("live_log")).insert(&row);
         });
         announce_at_commit(live.relation);
     }
@@ -141,8 +137,12 @@ pub fn each_entry(live: &Live, seen: &Seen, mut each: impl FnMut(Entry)) -> bool
             each(Entry { key, old_row });
         }
     };
-    let mut cursor =
-        Cursor::open(own_table("live_log"), own_table("live_log_order"), Mode::AccessShare, Snapshot::active());
+    let mut cursor = Cursor::open(
+        catalog::own_relation("live_log"),
+        catalog::own_relation("live_log_order"),
+        Mode::AccessShare,
+        Snapshot::active(),
+    );
     let equal = |column, ty, value| Condition { column, comparison: Comparison::equal(&Equality::of(ty)), value };
     let (mut memory, relation) = (Memory::scratch(), equal(0, Type::OID, live.relation.into()));
     // One search for each running transaction, since all that was logged after the oldest may be a great deal.

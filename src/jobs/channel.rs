@@ -36,7 +36,7 @@ pub struct Channel {
 }
 
 pub fn cron_table() -> Oid {
-    catalog::find_relation("asql", "cron").expect("the extension is installed")
+    catalog::own_relation("cron")
 }
 
 /// How `asql.cron` holds an action.

@@ -5,7 +5,7 @@ use super::channel::{Channel, Origin};
 use super::{SQL, lanes};
 use crate::actions::{Occasion, would_do};
 use crate::catalog::{news, registry};
-use crate::pg::builtin::Timestamp;
+use crate::pg::builtin::{DAY, Timestamp};
 use crate::pg::parse::Parsed;
 use crate::pg::plan::Plan;
 use crate::pg::prepared::Parameter;
@@ -16,7 +16,6 @@ use crate::schedule::back_off;
 use serde_json::{Value as Json, json};
 use std::time::Duration;
 
-const DAY: Timestamp = 86_400_000_000;
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 const LONGEST_ERROR: usize = 1000;
 /// How many of its latest jobs a set or a cron shows.

@@ -78,6 +78,7 @@ pub fn interval_divided(sum: Value, count: i64) -> Value {
 
 /// Microseconds since 2000, as `timestamptz` counts them.
 pub type Timestamp = i64;
+pub const DAY: Timestamp = 86_400_000_000;
 
 pub fn timestamp(text: &str) -> Timestamp {
     Type::input(pg_sys::TIMESTAMPTZOID, text).int()

@@ -121,6 +121,11 @@ pub fn find_relation(schema: &str, name: &str) -> Option<Oid> {
     }
 }
 
+/// A table or an index of the extension, which must be installed.
+pub fn own_relation(name: &str) -> Oid {
+    find_relation("asql", name).expect("the extension is installed")
+}
+
 unsafe fn identifier(name: &str) -> *mut c_char {
     let name = to_server(name);
     // SAFETY: the copy is terminated, and ours to shorten.

@@ -7,12 +7,10 @@ use super::value::{Type, Value};
 use super::{expr::Expr, rows};
 use pgrx::pg_sys::{self, Datum, NodeTag};
 
-/// Exports each `fn(&Call) -> Value` as a C function of the given name. It fails while the database has another
-/// version of asql, unless the list begins with `answer_in_any_version:`.
+/// Exports a C function of the given name, which hands its call and `$body` to `$answer`.
 #[macro_export]
-macro_rules! sql_functions {
-    ($($symbol:ident => $body:expr),* $(,)?) => { $crate::sql_functions!(answer: $($symbol => $body),*); };
-    ($answer:ident: $($symbol:ident => $body:expr),* $(,)?) => {$(
+macro_rules! export_sql_function {
+    ($symbol:ident, $answer:path, $body:expr) => {
         const _: () = {
             #[unsafe(export_name = concat!("pg_finfo_", stringify!($symbol)))]
             extern "C" fn info() -> &'static pgrx::pg_sys::Pg_finfo_record {
@@ -21,11 +19,24 @@ macro_rules! sql_functions {
 
             #[unsafe(no_mangle)]
             unsafe extern "C-unwind" fn $symbol(info: pgrx::pg_sys::FunctionCallInfo) -> pgrx::pg_sys::Datum {
-                let body: fn(&$crate::pg::function::Call) -> $crate::pg::value::Value = $body;
+                let body = $body;
                 // SAFETY: PostgreSQL is calling, as the record above asks.
-                unsafe { $crate::pg::function::Call::$answer(info, body) }
+                unsafe { $answer(info, body) }
             }
         };
+    };
+}
+
+/// Exports each `fn(&Call) -> Value` as a C function of the given name. It fails while the database has another
+/// version of asql, unless the list begins with `answer_in_any_version:`.
+#[macro_export]
+macro_rules! sql_functions {
+    ($($symbol:ident => $body:expr),* $(,)?) => { $crate::sql_functions!(answer: $($symbol => $body),*); };
+    ($answer:ident: $($symbol:ident => $body:expr),* $(,)?) => {$(
+        $crate::export_sql_function!($symbol, $crate::pg::function::Call::$answer, {
+            let body: fn(&$crate::pg::function::Call) -> $crate::pg::value::Value = $body;
+            body
+        });
     )*};
 }
 
@@ -67,6 +78,13 @@ impl Call {
         self.arg(at).present().unwrap_or_else(|| {
             Error::new(Code::ERRCODE_NULL_VALUE_NOT_ALLOWED, format!("{what} cannot be NULL")).raise()
         })
+    }
+
+    /// For a function that takes any type there.
+    pub fn arg_type(&self, at: i32) -> Option<Type> {
+        // SAFETY: gives no type for a call that has no expression.
+        let oid = unsafe { pg_sys::get_fn_expr_argtype((*self.0).flinfo, at) };
+        (oid != pg_sys::Oid::INVALID).then(|| Type::new(oid, -1, pg_sys::Oid::INVALID))
     }
 
     /// Worked out once for each place that calls the function.

@@ -134,6 +134,12 @@ impl<'a> Cursor<'a> {
         self.list(|cursor| cursor.name(hint))
     }
 
+    /// The end of a `DROP`: whether it cascades.
+    pub fn drop_behaviour(&mut self, hint: &str) -> Parsed<bool> {
+        let cascade = !self.eat(&["restrict"]) && self.eat(&["cascade"]);
+        self.expect_end(hint).map(|()| cascade)
+    }
+
     /// One or more items, parted by commas.
     pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         let mut items = vec![item(self)?];

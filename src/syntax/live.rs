@@ -20,7 +20,6 @@ pub(super) fn drop(cursor: &mut Cursor) -> Parsed<Command> {
     cursor.expect("on", hint)?;
     let names = cursor.names(hint)?;
     // Nothing depends on it.
-    _ = cursor.eat(&["restrict"]) || cursor.eat(&["cascade"]);
-    cursor.expect_end(hint)?;
+    cursor.drop_behaviour(hint)?;
     Ok(Command::DropLive { names, if_exists })
 }

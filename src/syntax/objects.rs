@@ -25,8 +25,7 @@ pub(super) fn drop(cursor: &mut Cursor, object: Object) -> Parsed<Command> {
     let hint = &format!("Write DROP {} [IF EXISTS] name [, ...] [CASCADE | RESTRICT].", object.keyword());
     let if_exists = cursor.eat(&["if", "exists"]);
     let names = cursor.list(|cursor| name(cursor, object, hint))?;
-    let cascade = !cursor.eat(&["restrict"]) && cursor.eat(&["cascade"]);
-    cursor.expect_end(hint)?;
+    let cascade = cursor.drop_behaviour(hint)?;
     Ok(Command::DropObject { object, names, if_exists, cascade })
 }
 

@@ -91,12 +91,6 @@ fn expect_symbol(cursor: &mut Cursor, symbol: u8, hint: &str) -> Parsed<()> {
     if cursor.eat_symbol(symbol) { Ok(()) } else { Err(cursor.unexpected(hint)) }
 }
 
-/// The end of a `DROP`: whether it cascades.
-fn drop_behaviour(cursor: &mut Cursor, hint: &str) -> Parsed<bool> {
-    let cascade = !cursor.eat(&["restrict"]) && cursor.eat(&["cascade"]);
-    cursor.expect_end(hint).map(|()| cascade)
-}
-
 pub(super) fn create_rules(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
     let hint = "Write CREATE RULES ON table (column rule ..., ...).";
     let if_exists = cursor.if_not_exists(or_replace)?;
@@ -164,7 +158,7 @@ pub(super) fn drop_rules(cursor: &mut Cursor) -> Parsed<Command> {
     let if_exists = cursor.eat(&["if", "exists"]);
     cursor.expect("on", hint)?;
     let table = cursor.name(hint)?;
-    let cascade = drop_behaviour(cursor, hint)?;
+    let cascade = cursor.drop_behaviour(hint)?;
     Ok(Command::Table(TableCommand::DropRules { table, if_exists, cascade }))
 }
 
@@ -232,7 +226,7 @@ pub(super) fn drop_migration(cursor: &mut Cursor) -> Parsed<Command> {
     let hint = "Write DROP MIGRATION [IF EXISTS] name [, ...] [CASCADE | RESTRICT].";
     let if_exists = cursor.eat(&["if", "exists"]);
     let names = cursor.names(hint)?;
-    let cascade = drop_behaviour(cursor, hint)?;
+    let cascade = cursor.drop_behaviour(hint)?;
     Ok(Command::Table(TableCommand::DropMigration { names, if_exists, cascade }))
 }
 

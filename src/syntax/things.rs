@@ -119,8 +119,7 @@ pub(super) fn drop(cursor: &mut Cursor) -> Parsed<Command> {
 pub(super) fn drop_of(cursor: &mut Cursor, kind: Kind, hint: &str) -> Parsed<Command> {
     let if_exists = cursor.eat(&["if", "exists"]);
     let names = cursor.names(hint)?;
-    let cascade = !cursor.eat(&["restrict"]) && cursor.eat(&["cascade"]);
-    cursor.expect_end(hint)?;
+    let cascade = cursor.drop_behaviour(hint)?;
     Ok(Command::Drop { kind, names, if_exists, cascade })
 }
 

@@ -7,21 +7,22 @@ mod rules;
 
 pub use rules::{keeping_rules, note_dropped};
 
+use crate::pg::constraint::Site;
 use crate::pg::prepared::Statements;
 use crate::syntax::tables::TableCommand;
-use crate::{sql_function_with_site, sql_functions};
+use crate::{export_sql_function, sql_functions};
 
 pub const SHOW: Statements = Statements(include_str!("show.sql"));
 
 sql_functions! {
     asql_rules_status => rules::status,
     asql_try_add => attempt::add,
+    asql_try_set => attempt::set,
+    asql_try_update => attempt::update,
     asql_migrate => migration::migrate,
     asql_migration_status => migration::status,
 }
-sql_function_with_site!(asql_check_rules => rules::check_row);
-sql_function_with_site!(asql_try_set => attempt::set);
-sql_function_with_site!(asql_try_update => attempt::update);
+export_sql_function!(asql_check_rules, Site::answer, rules::check_row);
 
 pub fn command(text: &str, command: &TableCommand) {
     match command {

@@ -1,6 +1,6 @@
 //! What `CREATE LIVE` and `asql.changes` need to know of a Thing, a set or an `INTO` table.
 
-use super::compile::{load, title};
+use super::compile::{compiled, title};
 use super::engine::{cool, maintaining, remedy};
 use crate::catalog::{Parts, registry};
 use crate::pg::Oid;
@@ -15,7 +15,7 @@ pub fn is_face(relation: Oid) -> bool {
 /// The numbers of the columns that tell its rows apart, or none.
 pub fn identifying_columns(relation: Oid) -> Vec<i16> {
     let numbers = Relation::open(relation, Mode::AccessShare).column_numbers();
-    let thing = Parts::behind(relation).and_then(|(_, view)| load(view)?.thing.as_ref().ok().cloned());
+    let thing = Parts::behind(relation).and_then(|(_, view)| compiled(view));
     let key = thing
         .filter(|thing| !thing.shape.repeats)
         .and_then(|thing| thing.shape.groups.iter().map(|(place, _)| numbers.get(*place).copied()).collect());

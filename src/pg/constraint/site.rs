@@ -40,26 +40,6 @@ impl CheckCall {
     }
 }
 
-/// Exports a `fn(&Call, &Site) -> Value` as a C function of the given name.
-#[macro_export]
-macro_rules! sql_function_with_site {
-    ($symbol:ident => $body:expr) => {
-        const _: () = {
-            #[unsafe(export_name = concat!("pg_finfo_", stringify!($symbol)))]
-            extern "C" fn info() -> &'static pgrx::pg_sys::Pg_finfo_record {
-                &pgrx::pg_sys::Pg_finfo_record { api_version: 1 }
-            }
-
-            #[unsafe(no_mangle)]
-            unsafe extern "C-unwind" fn $symbol(info: pgrx::pg_sys::FunctionCallInfo) -> pgrx::pg_sys::Datum {
-                let body = $body;
-                // SAFETY: PostgreSQL is calling, as the record above asks.
-                unsafe { $crate::pg::constraint::Site::answer(info, body) }
-            }
-        };
-    };
-}
-
 /// The place in a statement that calls the function, and what is worked out once for it.
 pub struct Site<T>(*mut pg_sys::FmgrInfo, std::marker::PhantomData<T>);
 
@@ -86,14 +66,5 @@ impl<T> Site<T> {
             }
             (*(*self.0).fn_extra.cast::<Option<T>>()).as_ref().expect("it is never taken")
         }
-    }
-}
-
-impl Site<()> {
-    /// For a function that takes any type there.
-    pub fn argument_type(&self, at: i32) -> Option<Type> {
-        // SAFETY: gives no type for a call that has no expression.
-        let oid = unsafe { pg_sys::get_fn_expr_argtype(self.0, at) };
-        (oid != Oid::INVALID).then(|| Type::new(oid, -1, Oid::INVALID))
     }
 }

@@ -20,6 +20,7 @@ pub struct Violation {
     pub constraint: Option<String>,
 }
 
+/// The `Error` itself will not do: `spi::texts` drops its context, which tells a trigger's write from the statement's own.
 struct Ear {
     memory: pg_sys::MemoryContext,
     last: Cell<*mut pg_sys::ErrorData>,

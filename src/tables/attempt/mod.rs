@@ -8,7 +8,7 @@ mod input;
 mod write;
 
 use crate::pg::builtin::jsonb;
-use crate::pg::constraint::{Site, overhear};
+use crate::pg::constraint::overhear;
 use crate::pg::function::Call;
 use crate::pg::value::Value;
 use std::collections::BTreeMap;
@@ -37,17 +37,17 @@ pub fn add(call: &Call) -> Value {
     attempt(&target, Manner::Add, call.required(1, "the row"))
 }
 
-pub fn set(call: &Call, site: &Site<()>) -> Value {
-    change(call, site, "asql.try_set", true)
+pub fn set(call: &Call) -> Value {
+    change(call, "asql.try_set", true)
 }
 
-pub fn update(call: &Call, site: &Site<()>) -> Value {
-    change(call, site, "asql.try_update", false)
+pub fn update(call: &Call) -> Value {
+    change(call, "asql.try_update", false)
 }
 
-fn change(call: &Call, site: &Site<()>, function: &str, replaces: bool) -> Value {
+fn change(call: &Call, function: &str, replaces: bool) -> Value {
     let target = Target::open(call.required(0, "the table").oid(), function);
-    let id = call.arg(1).present().zip(site.argument_type(1)).map(|(id, ty)| ty.display(id));
+    let id = call.arg(1).present().zip(call.arg_type(1)).map(|(id, ty)| ty.display(id));
     attempt(&target, Manner::Change { key: target.key(id.as_deref()), replaces }, call.required(2, "the row"))
 }
 

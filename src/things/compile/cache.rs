@@ -48,6 +48,12 @@ pub fn load(view: Oid) -> Option<Rc<Loaded>> {
     LOADED.with(|all| all.get(&view).cloned()).filter(|loaded| loaded.watch.is_intact()).or_else(|| compile(view))
 }
 
+/// `None` also if it does not compile.
+#[inline]
+pub fn compiled(view: Oid) -> Option<Rc<Thing>> {
+    load(view)?.thing.as_ref().ok().cloned()
+}
+
 #[cold]
 fn compile(view: Oid) -> Option<Rc<Loaded>> {
     struct Done;

@@ -16,7 +16,7 @@ mod shape;
 mod thing;
 mod trace;
 
-pub use cache::{Loaded, load, title};
+pub use cache::{Loaded, compiled, load, title};
 pub use change_join::ChangedRows;
 pub use clock::Tick;
 pub use conditions::with_conditions;

@@ -22,7 +22,7 @@ const LOUD: i64 = -2;
 const WHOLE: i64 = -3;
 
 fn table() -> Oid {
-    catalog::find_relation("asql", "backlog").expect("the extension is installed")
+    catalog::own_relation("backlog")
 }
 
 /// For a commit that holds the Thing's lock.

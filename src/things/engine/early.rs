@@ -16,7 +16,7 @@ use crate::pg::memory::Memory;
 use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::{Type, put_row, stable_hash};
 use crate::pg::{Oid, catalog, inval, lock, xact};
-use crate::things::compile::{load, title};
+use crate::things::compile::{compiled, title};
 
 /// Past this many early settles a transaction takes whole Things, so that its locks stay few.
 const MOST_SETTLES_BY_VALUE: u32 = 16;
@@ -174,7 +174,7 @@ impl Sink for Digest<'_> {
 fn settle_within_snapshot(entry: &Entry) {
     let view = entry.links.view;
     let changes = pending::due(view);
-    let thing = load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned());
+    let thing = compiled(view);
     let rebuilds = changes.iter().any(|changes| changes.rebuild.is_some());
     let Some((thing, store)) =
         thing.as_ref().filter(|_| !rebuilds).and_then(|thing| Some((thing, kept_store(entry, thing)?)))

@@ -14,7 +14,7 @@ use crate::pg::snapshot::Pinned;
 use crate::pg::value::{Value, put_row, take_row};
 use crate::pg::{HashMap, Oid, acl};
 use crate::resident::Resident;
-use crate::things::compile::{Row, Thing, load, title};
+use crate::things::compile::{Row, Thing, compiled, load, title};
 
 /// Keeps a set's writers out, so that its rows hold still.
 const STILL: Mode = Mode::ShareRowExclusive;
@@ -31,7 +31,7 @@ pub fn before_truncate(table: Oid) {
         .filter(|entry| entry.is_set && entry.tables.contains(&table))
         .map(|entry| entry.links.view)
         .collect();
-    for thing in views.into_iter().filter_map(|view| load(view)?.thing.as_ref().ok().cloned()) {
+    for thing in views.into_iter().filter_map(compiled) {
         let is_noted = holds_still(&thing) && TRUNCATED.with(|all| all.contains_key(&thing.view));
         if !is_noted && !thing.options.edges.is_empty() {
             thing.sources.iter().for_each(|source| lock::lock(source.oid, STILL));

@@ -16,7 +16,7 @@ use crate::pg::memory::Memory;
 use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::Value;
 use crate::pg::{Oid, inval, lock, xact};
-use crate::things::compile::{Store, Thing, load};
+use crate::things::compile::{Store, Thing, compiled};
 use std::rc::Rc;
 
 /// A group is hot once so many commits have waited for it within `WINDOW`.
@@ -83,8 +83,7 @@ pub(super) fn merge(entry: &Entry, thing: &Thing, store: &Store) {
 fn change_hot(view: Oid, change: impl FnOnce(&Entry, &Thing) -> Vec<i64>) {
     lock::lock_politely(&[view], EXCLUSIVE);
     inval::catch_up();
-    let (entry, thing) =
-        (registry().entry(view).cloned(), load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned()));
+    let (entry, thing) = (registry().entry(view).cloned(), compiled(view));
     let Some((entry, thing)) = entry.zip(thing) else { return };
     let Some(store) = kept_store(&entry, &thing) else { return };
     let hot = change(&entry, &thing);

@@ -13,7 +13,7 @@ use crate::pg::snapshot::{Pinned, Snapshot, Writer};
 use crate::pg::value::{Type, Value, put_row, take_row};
 use crate::pg::writer::TableWriter;
 use crate::pg::{HashMap, Oid, xact};
-use crate::things::compile::{Meta, Row, STAMP, Shape, Store, Thing, load};
+use crate::things::compile::{Meta, Row, STAMP, Shape, Store, Thing, compiled};
 use std::rc::Rc;
 
 /// The group's hash followed by a serial number; the subtransaction; whether it acts; the stored row before,
@@ -145,7 +145,7 @@ impl Closing<'_> {
 /// Also for a Thing that is about to be replaced. The journal stays, in case that is rolled back.
 pub(super) fn close(view: Oid) {
     let journal = JOURNALS.with(|all| all.get(&view).cloned());
-    let thing = journal.as_ref().and_then(|_| load(view)?.thing.as_ref().ok().cloned());
+    let thing = journal.as_ref().and_then(|_| compiled(view));
     let links = registry().entry(view).map(|entry| entry.links);
     let (Some(journal), Some(thing), Some(links)) = (journal, thing, links) else { return };
     let Some(store) = thing.store.filter(|_| journal.borrow().types == types_of(&thing.shape)) else { return };

@@ -2,7 +2,7 @@
 
 use super::stripes;
 use crate::catalog::{Entry, Options, Parts, registry, stamp_time};
-use crate::pg::builtin::Timestamp;
+use crate::pg::builtin::{DAY, Timestamp};
 use crate::pg::local::Local;
 use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
@@ -11,8 +11,6 @@ use crate::pg::snapshot::Pinned;
 use crate::pg::writer::TableWriter;
 use crate::pg::{Oid, catalog, xact};
 use crate::things::compile::{History, Mark, Record};
-
-const DAY: Timestamp = 86_400_000_000;
 
 /// The views whose entries this transaction has saved.
 static SAVED: Local<Vec<Oid>> = Local::new();

@@ -21,7 +21,7 @@ use crate::pg::value::Value;
 use crate::pg::xact::{self, Event};
 use crate::pg::{Oid, inval};
 use crate::syntax::Kind;
-use crate::things::compile::{Loaded, Store, Thing, load};
+use crate::things::compile::{Loaded, Store, Thing, compiled, load};
 use std::rc::Rc;
 
 /// The view stands for the Thing: the shared mode takes PostgreSQL's fast path, neither mode holds up
@@ -119,7 +119,7 @@ pub(super) fn lock_relations(views: &[Oid]) {
 /// `witness` is told of each change as well. Only the commit's own settling `is_last`.
 pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: bool) {
     xact::next_command();
-    let thing = load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned());
+    let thing = compiled(view);
     if thing.as_deref().is_some_and(is_first_since_pg_upgrade) {
         pending::request_rebuild(view, UPGRADED);
     }
@@ -155,11 +155,7 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: boo
                 commit.exclusively();
             }
             if let Some(entry) = registry().entry(view).filter(|entry| backlog::is_wanted(entry)) {
-                backlog::add(
-                    entry.links,
-                    load(view).as_ref().and_then(|loaded| loaded.thing.as_deref().ok()),
-                    &changes,
-                );
+                backlog::add(entry.links, compiled(view).as_deref(), &changes);
             }
         });
     });

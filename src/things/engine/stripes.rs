@@ -25,7 +25,7 @@ static RELATIONS: Watched<[Oid; 2]> = Watched::new();
 
 fn relations() -> [Oid; 2] {
     let catalog = crate::catalog::registry().table.expect("the extension is installed");
-    let find = || Some([catalog::find_relation("asql", "stripe")?, catalog::find_relation("asql", "stripe_pkey")?]);
+    let find = || Some(["stripe", "stripe_pkey"].map(catalog::own_relation));
     RELATIONS.get(catalog, &[], find).expect("the extension is installed")
 }
 

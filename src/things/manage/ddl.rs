@@ -13,7 +13,7 @@ use crate::pg::snapshot::{Snapshot, with_any_snapshot};
 use crate::pg::utility::Utility;
 use crate::pg::{catalog, xact};
 use crate::resident;
-use crate::things::compile::{Feed, Thing, load, title};
+use crate::things::compile::{Feed, Thing, compiled, load, title};
 use crate::things::engine::{before_reading, remove_entry, request_rebuild};
 use std::rc::Rc;
 
@@ -195,9 +195,7 @@ fn is_complete(relation: crate::pg::Oid, changed: &Changed) -> bool {
     if load(view).filter(|loaded| by_label || is_near(loaded)).is_none() {
         return false;
     }
-    let Some(thing) =
-        load(view).and_then(|loaded| loaded.thing.as_ref().ok().cloned()).filter(|_| registry().entry(view).is_none())
-    else {
+    let Some(thing) = compiled(view).filter(|_| registry().entry(view).is_none()) else {
         return false;
     };
     let links = links_of(relation);

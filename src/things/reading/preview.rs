@@ -17,7 +17,7 @@ use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::{Type, Value};
 use crate::pg::{HashSet, Oid, catalog, inval, spi, xact};
 use crate::syntax::{Fragment, quote_literal};
-use crate::things::compile::{Thing, change_name, load};
+use crate::things::compile::{Thing, change_name, compiled};
 use crate::things::engine::{Touched, before_reading, due, may_act, sees_early_settles, staleness, survey};
 use std::rc::Rc;
 
@@ -104,9 +104,7 @@ fn find_touched(snapshot: Snapshot, knows_changes: bool) -> Vec<Preview> {
         }
         changed.insert(view);
         lock::lock(relation, Mode::AccessShare);
-        let Some(thing) =
-            load(view).filter(|_| super::may_read(relation)).and_then(|loaded| loaded.thing.as_ref().ok().cloned())
-        else {
+        let Some(thing) = compiled(view).filter(|_| super::may_read(relation)) else {
             continue;
         };
         let mut touched = Touched::new(&thing);
