@@ -6,10 +6,12 @@ use super::{servers, until};
 use crate::harness::{Db, NO_ROWS, Server, Thing, shop, sqlstate};
 use crate::unnoticed::{STOCK, behaves_like};
 
-/// Makes every query that can be parallel so. The first setting was renamed in PostgreSQL 16.
+/// Makes every query that can be parallel so. The first setting was renamed in PostgreSQL 16. Indexes are built by
+/// one process, since chance picks the one that meets a duplicate, and the error's context names it.
 const PARALLEL: &str = "
     SELECT set_config(name, 'on', false) FROM pg_settings WHERE name IN ('force_parallel_mode', 'debug_parallel_query');
-    SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0";
+    SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
+    SET max_parallel_maintenance_workers = 0";
 
 /// Compares a shop that has Things and a set with one on a server without the library.
 fn assert_unnoticed(stock: &Db, db: &Db, settings: &str) {
@@ -59,7 +61,8 @@ fn loaded_after_pg_stat_statements_and_auto_explain() {
 
 #[test]
 fn with_parallel_query() {
-    let db = servers::shared().database();
+    // Other tests would leave no slot for a parallel worker.
+    let db = servers::private(&[]).database();
     assert_unnoticed(&STOCK.database_without_extension(), &db, PARALLEL);
     assert!(db.rows("EXPLAIN SELECT count(*) FROM lines").concat().contains("Gather"));
     take_tour(&db, Way::SimpleProtocol, "x");
