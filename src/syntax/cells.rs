@@ -3,7 +3,7 @@
 //! A set is a GROUP BY of one table, so `CREATE CELLS` is parsed into that query.
 
 use super::actions;
-use super::ast::{Command, CreateThing, Filter, Fragment, Ident, Kind, Name, OnEdge, Report};
+use super::ast::{Command, CreateThing, Filter, Fragment, Ident, IfExists, Kind, Name, OnEdge, Report};
 use super::cursor::{Cursor, vacant};
 use super::error::{Parsed, SyntaxError};
 use super::outline::outline;
@@ -16,16 +16,7 @@ const FORM: &str = "Write CREATE CELLS name ON table KEY column (cell, ...).";
 const CELL_FORM: &str = "Write a name, then COUNT, SUM(...), MIN(...) or MAX(...) with an optional WHEN, \
                          or BIT ALL, BIT ANY or BIT NONE and a condition.";
 
-pub(super) fn create(cursor: &mut Cursor) -> Parsed<Command> {
-    definition(cursor, false)
-}
-
-pub(super) fn replace(cursor: &mut Cursor) -> Parsed<Command> {
-    definition(cursor, true)
-}
-
-fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
-    let if_exists = cursor.if_not_exists(or_replace)?;
+pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists) -> Parsed<Command> {
     let name = cursor.name(FORM)?;
     cursor.expect("on", FORM)?;
     let table = cursor.name(FORM)?;

@@ -1,14 +1,13 @@
 //! The grammar of the statements about crons. Each public function starts after its head.
 
 use super::actions;
-use super::ast::{Command, CreateCron, Object, Report};
+use super::ast::{Command, CreateCron, IfExists, Object, Report};
 use super::cursor::{Cursor, vacant};
 use super::error::{Parsed, SyntaxError};
 use super::objects::plain_name;
 
-pub(super) fn create(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
+pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists) -> Parsed<Command> {
     let hint = "Write CREATE CRON name '0 3 * * *' [TIME ZONE 'zone'], and one DO, NOTIFY or MAIL.";
-    let if_exists = cursor.if_not_exists(or_replace)?;
     let name = plain_name(cursor, Object::Cron, hint)?;
     let schedule = cursor.string(hint)?;
     let (mut time_zone, mut action) = (None, None);

@@ -1,6 +1,6 @@
 //! The words that each ASQL statement begins with. A new statement is one more row of `HEADS`.
 
-use super::ast::{Command, Object, Report};
+use super::ast::{Command, IfExists, Object, Report};
 use super::cursor::Cursor;
 use super::error::Parsed;
 use super::lexer::Token;
@@ -14,13 +14,14 @@ pub(super) struct Head {
 
 /// Parses what follows the head.
 pub(super) enum Body {
+    Create(fn(&mut Cursor, IfExists) -> Parsed<Command>),
     Command(fn(&mut Cursor) -> Parsed<Command>),
     Report(fn(&mut Cursor) -> Parsed<Report>),
 }
 
 const HEADS: &[Head] = &[
-    command(&["create", "thing"], things::create),
-    command(&["create", "or", "replace", "thing"], things::replace),
+    create(&["create", "thing"], things::create),
+    create(&["create", "or", "replace", "thing"], things::create),
     command(&["drop", "thing"], things::drop),
     command(&["refresh", "thing"], things::refresh),
     report(&["show", "things"], things::show_all),
@@ -32,24 +33,24 @@ const HEADS: &[Head] = &[
     command(&["set", "thing"], managing::set),
     report(&["what", "if"], managing::what_if),
     report(&["wait", "thing"], managing::wait),
-    command(&["create", "cells"], cells::create),
-    command(&["create", "or", "replace", "cells"], cells::replace),
+    create(&["create", "cells"], cells::create),
+    create(&["create", "or", "replace", "cells"], cells::create),
     command(&["drop", "cells"], cells::drop),
     report(&["show", "cells"], cells::show),
     report(&["verify", "cells"], cells::verify),
-    command(&["create", "live"], |cursor| live::create(cursor, false)),
-    command(&["create", "or", "replace", "live"], |cursor| live::create(cursor, true)),
+    create(&["create", "live"], live::create),
+    create(&["create", "or", "replace", "live"], live::create),
     command(&["drop", "live"], live::drop),
-    command(&["create", "secret"], |cursor| secrets::create(cursor, false)),
-    command(&["create", "or", "replace", "secret"], |cursor| secrets::create(cursor, true)),
+    create(&["create", "secret"], secrets::create),
+    create(&["create", "or", "replace", "secret"], secrets::create),
     command(&["drop", "secret"], |cursor| objects::drop(cursor, Object::Secret)),
     report(&["show", "secrets"], |cursor| objects::show_all(cursor, Object::Secret)),
-    command(&["create", "mailer"], |cursor| mailers::create(cursor, false)),
-    command(&["create", "or", "replace", "mailer"], |cursor| mailers::create(cursor, true)),
+    create(&["create", "mailer"], mailers::create),
+    create(&["create", "or", "replace", "mailer"], mailers::create),
     command(&["drop", "mailer"], |cursor| objects::drop(cursor, Object::Mailer)),
     report(&["show", "mailers"], |cursor| objects::show_all(cursor, Object::Mailer)),
-    command(&["create", "queue"], |cursor| queues::create(cursor, false)),
-    command(&["create", "or", "replace", "queue"], |cursor| queues::create(cursor, true)),
+    create(&["create", "queue"], queues::create),
+    create(&["create", "or", "replace", "queue"], queues::create),
     command(&["drop", "queue"], |cursor| objects::drop(cursor, Object::Queue)),
     report(&["show", "queues"], |cursor| objects::show_all(cursor, Object::Queue)),
     report(&["show", "queue"], queues::show),
@@ -58,20 +59,20 @@ const HEADS: &[Head] = &[
     command(&["retry", "queue"], queues::retry),
     command(&["retry", "job"], queues::retry_job),
     command(&["cancel", "job"], queues::cancel_job),
-    command(&["create", "cron"], |cursor| crons::create(cursor, false)),
-    command(&["create", "or", "replace", "cron"], |cursor| crons::create(cursor, true)),
+    create(&["create", "cron"], crons::create),
+    create(&["create", "or", "replace", "cron"], crons::create),
     command(&["drop", "cron"], |cursor| objects::drop(cursor, Object::Cron)),
     report(&["show", "crons"], |cursor| objects::show_all(cursor, Object::Cron)),
     report(&["show", "cron"], crons::show),
     command(&["pause", "cron"], |cursor| objects::set_paused(cursor, Object::Cron, true)),
     command(&["resume", "cron"], |cursor| objects::set_paused(cursor, Object::Cron, false)),
     command(&["run", "cron"], crons::run),
-    command(&["create", "rules"], |cursor| tables::create_rules(cursor, false)),
-    command(&["create", "or", "replace", "rules"], |cursor| tables::create_rules(cursor, true)),
+    create(&["create", "rules"], tables::create_rules),
+    create(&["create", "or", "replace", "rules"], tables::create_rules),
     command(&["drop", "rules"], tables::drop_rules),
     report(&["show", "rules"], tables::show_rules),
-    command(&["create", "migration"], |cursor| tables::create_migration(cursor, false)),
-    command(&["create", "or", "replace", "migration"], |cursor| tables::create_migration(cursor, true)),
+    create(&["create", "migration"], tables::create_migration),
+    create(&["create", "or", "replace", "migration"], tables::create_migration),
     command(&["drop", "migration"], tables::drop_migration),
     report(&["show", "migrations"], tables::show_migrations),
 ];
@@ -93,14 +94,16 @@ const fn initial(word: &[u8]) -> usize {
     word[0] as usize % 32
 }
 
+const fn create(words: &'static [&str], body: fn(&mut Cursor, IfExists) -> Parsed<Command>) -> Head {
+    Head { words, body: Body::Create(body) }
+}
+
 const fn command(words: &'static [&str], body: fn(&mut Cursor) -> Parsed<Command>) -> Head {
-    let body = Body::Command(body);
-    Head { words, body }
+    Head { words, body: Body::Command(body) }
 }
 
 const fn report(words: &'static [&str], body: fn(&mut Cursor) -> Parsed<Report>) -> Head {
-    let body = Body::Report(body);
-    Head { words, body }
+    Head { words, body: Body::Report(body) }
 }
 
 pub(super) fn may_start_head(token: &Token) -> bool {

@@ -1,12 +1,11 @@
 //! The grammar of `CREATE LIVE` and `DROP LIVE`. Each function starts after its head.
 
-use super::ast::Command;
+use super::ast::{Command, IfExists};
 use super::cursor::Cursor;
 use super::error::Parsed;
 
-pub(super) fn create(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
+pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists) -> Parsed<Command> {
     let hint = "Write CREATE LIVE ON table [CHANNEL 'name'].";
-    let if_exists = cursor.if_not_exists(or_replace)?;
     cursor.expect("on", hint)?;
     let (name, mut channel) = (cursor.name(hint)?, None);
     cursor.string_clause(&mut [("CHANNEL", &mut channel)], hint)?;

@@ -1,6 +1,6 @@
 //! The grammar of `CREATE MAILER`, after its head.
 
-use super::ast::{Command, CreateMailer, Fragment, Ident, Object, Transport};
+use super::ast::{Command, CreateMailer, Fragment, Ident, IfExists, Object, Transport};
 use super::cursor::{Cursor, vacant};
 use super::error::{Parsed, SyntaxError};
 use super::identifier;
@@ -14,8 +14,7 @@ const FORM: &str = "Write CREATE MAILER name HOST 'host' FROM 'address' [PORT n]
                     [USER 'name' PASSWORD SECRET secret], or CREATE MAILER name OAUTH 'google' ACCOUNT 'address'. \
                     Both take FROM_NAME 'name'.";
 
-pub(super) fn create(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
-    let if_exists = cursor.if_not_exists(or_replace)?;
+pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists) -> Parsed<Command> {
     let name = plain_name(cursor, Object::Mailer, FORM)?;
     let mut clauses = Clauses::default();
     while !cursor.rest().is_empty() {

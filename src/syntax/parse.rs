@@ -28,6 +28,10 @@ fn statement(text: &str, tokens: &[Token]) -> Parsed<Statement> {
         .ok_or_else(|| cursor.unexpected("Write an ASQL statement, such as SHOW THINGS."))?;
     cursor.take(head.words.len());
     match head.body {
+        Body::Create(body) => {
+            let if_exists = cursor.if_not_exists(head.words.contains(&"replace"))?;
+            body(&mut cursor, if_exists).map(Statement::Command)
+        }
         Body::Command(body) => body(&mut cursor).map(Statement::Command),
         Body::Report(body) => body(&mut cursor).map(Statement::Report),
     }

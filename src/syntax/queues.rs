@@ -1,7 +1,7 @@
 //! The grammar of the statements about queues and jobs. Each public function starts after its head.
 
 use super::actions;
-use super::ast::{Command, CreateQueue, Report};
+use super::ast::{Command, CreateQueue, IfExists, Report};
 use super::cursor::{Cursor, vacant};
 use super::error::Parsed;
 use super::things::only_name;
@@ -9,9 +9,8 @@ use super::things::only_name;
 /// The largest `integer`.
 const MOST: u32 = i32::MAX as u32;
 
-pub(super) fn create(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
+pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists) -> Parsed<Command> {
     let hint = "Write CREATE QUEUE name [TRIES n] [CONCURRENCY n], and at most one DO, NOTIFY or MAIL.";
-    let if_exists = cursor.if_not_exists(or_replace)?;
     let name = cursor.name(hint)?;
     let (mut tries, mut concurrency, mut action) = (None, None, None);
     loop {

@@ -1,6 +1,6 @@
 //! The grammar of `CREATE SECRET`, after its head. Its errors pass through `redact::conceal`.
 
-use super::ast::{Command, Object};
+use super::ast::{Command, IfExists, Object};
 use super::cursor::Cursor;
 use super::error::Parsed;
 use super::lexer::Kind;
@@ -8,8 +8,7 @@ use super::objects::plain_name;
 
 pub(super) const FORM: &str = "Write CREATE SECRET name AS 'value', with one string or one parameter.";
 
-pub(super) fn create(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
-    let if_exists = cursor.if_not_exists(or_replace)?;
+pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists) -> Parsed<Command> {
     let name = plain_name(cursor, Object::Secret, FORM)?;
     cursor.expect("as", FORM)?;
     let value = match cursor.rest() {

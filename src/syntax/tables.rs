@@ -91,9 +91,8 @@ fn expect_symbol(cursor: &mut Cursor, symbol: u8, hint: &str) -> Parsed<()> {
     if cursor.eat_symbol(symbol) { Ok(()) } else { Err(cursor.unexpected(hint)) }
 }
 
-pub(super) fn create_rules(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
+pub(super) fn create_rules(cursor: &mut Cursor, if_exists: IfExists) -> Parsed<Command> {
     let hint = "Write CREATE RULES ON table (column rule ..., ...).";
-    let if_exists = cursor.if_not_exists(or_replace)?;
     cursor.expect("on", hint)?;
     let table = cursor.name(hint)?;
     let mut fields: Vec<RuledColumn> = Vec::new();
@@ -166,9 +165,8 @@ pub(super) fn show_rules(cursor: &mut Cursor) -> Parsed<Report> {
     cursor.expect_end("Write SHOW RULES alone, or select from asql.rules.").map(|()| Report::ShowRules)
 }
 
-pub(super) fn create_migration(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
+pub(super) fn create_migration(cursor: &mut Cursor, if_exists: IfExists) -> Parsed<Command> {
     let hint = "Write CREATE MIGRATION name ON table (column) (key WAS old_key, key DEFAULT 'json') [WITH function].";
-    let if_exists = cursor.if_not_exists(or_replace)?;
     let name = cursor.name(hint)?;
     cursor.expect("on", hint)?;
     let table = cursor.name(hint)?;

@@ -1,21 +1,12 @@
 //! The grammar of the statements about Things. Each public function starts after its head.
 
-use super::ast::{Command, CreateThing, Fragment, Ident, Kind, Name, Report};
+use super::ast::{Command, CreateThing, Fragment, Ident, IfExists, Kind, Name, Report};
 use super::cursor::{Cursor, vacant};
 use super::error::{Parsed, SyntaxError};
 use super::managing;
 use super::thing_query::{self, Trailing};
 
-pub(super) fn create(cursor: &mut Cursor) -> Parsed<Command> {
-    definition(cursor, false)
-}
-
-pub(super) fn replace(cursor: &mut Cursor) -> Parsed<Command> {
-    definition(cursor, true)
-}
-
-fn definition(cursor: &mut Cursor, or_replace: bool) -> Parsed<Command> {
-    let if_exists = cursor.if_not_exists(or_replace)?;
+pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists) -> Parsed<Command> {
     let name = cursor.name("Write CREATE THING name KEY column AS SELECT ... GROUP BY column.")?;
     let mut clauses = Clauses::default();
     let mut as_offset = cursor.offset();
