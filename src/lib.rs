@@ -1,7 +1,7 @@
 //! asql: always-current GROUP BY results for PostgreSQL. `docs/architecture.md` is the map.
 
 mod actions;
-pub mod aggregate;
+mod aggregate;
 mod api;
 mod cache;
 mod capture;
@@ -20,7 +20,7 @@ mod resident;
 mod rules;
 mod schedule;
 mod secrets;
-pub mod syntax;
+mod syntax;
 mod tables;
 mod template;
 mod things;

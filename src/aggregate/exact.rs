@@ -31,7 +31,7 @@ impl<const BASE: u32> Exact<BASE> {
     }
 
     /// The number in its narrowest form.
-    pub fn from_big(mut mantissa: BigInt, mut exponent: i32) -> Self {
+    fn from_big(mut mantissa: BigInt, mut exponent: i32) -> Self {
         let Some(zero_bits) = mantissa.trailing_zeros() else {
             return Self::default();
         };
@@ -55,7 +55,7 @@ impl<const BASE: u32> Exact<BASE> {
         }
     }
 
-    pub fn into_big(self) -> (BigInt, i32) {
+    fn into_big(self) -> (BigInt, i32) {
         match self {
             Self::Narrow { mantissa, exponent } => (mantissa.into(), exponent),
             Self::Wide { mantissa, exponent } => (mantissa, exponent),

@@ -9,6 +9,7 @@
 use super::error::{Code, Error, guard};
 use super::expr::Expr;
 use super::ports::{bare, call, make_node};
+use super::text::terminated;
 use super::value::Type;
 use super::{list, settings};
 use crate::syntax::{self, Command, Found, Statement};
@@ -52,11 +53,6 @@ unsafe extern "C-unwind" fn parse(text: *const c_char, mode: RawParseMode::Type)
         });
         mixed.unwrap_or_else(|| original(text, mode))
     }
-}
-
-fn terminated(bytes: &[u8]) -> *mut c_char {
-    // SAFETY: reads `bytes.len()` bytes.
-    unsafe { pg_sys::pnstrdup(bytes.as_ptr().cast(), bytes.len()) }
 }
 
 /// Overwrites secrets in the client's message, which the server goes on to log and to show. Gives a

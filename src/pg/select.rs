@@ -22,7 +22,7 @@ pub enum Item<'a> {
     },
 }
 
-pub(super) fn input_name(input: usize) -> *mut std::ffi::c_char {
+fn input_name(input: usize) -> *mut std::ffi::c_char {
     to_server(&format!("changes{input}"))
 }
 

@@ -23,7 +23,7 @@ fn byte_behind(character: char) -> Option<u8> {
     u8::try_from(u32::from(character).checked_sub(FIRST_STAND_IN)?).ok().filter(|byte| !byte.is_ascii())
 }
 
-fn terminated(bytes: &[u8]) -> *mut c_char {
+pub(super) fn terminated(bytes: &[u8]) -> *mut c_char {
     // SAFETY: reads `bytes.len()` bytes.
     unsafe { pg_sys::pnstrdup(bytes.as_ptr().cast(), bytes.len()) }
 }
