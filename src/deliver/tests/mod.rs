@@ -54,12 +54,9 @@ impl Rig {
 #[test]
 fn signals_are_blocked_on_its_threads_and_not_on_ours() {
     fn is_blocked() -> bool {
-        // SAFETY: zero is a valid signal set, and with a null new set the call only reads the mask.
-        unsafe {
-            let mut mask = std::mem::zeroed();
-            libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut mask);
-            libc::sigismember(&mask, libc::SIGTERM) == 1
-        }
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:")).unwrap();
+        u128::from_str_radix(mask.trim(), 16).unwrap() & (1 << (libc::SIGTERM - 1)) != 0
     }
     let (sender, blocked) = mpsc::channel();
     let courier = Courier::start(move || sender.send(is_blocked()).unwrap()).unwrap();
