@@ -1,7 +1,7 @@
 //! Dropping a secret, a mailer, a queue or a cron, and whatever uses it.
 
 use crate::catalog::{Face, Options, Parts, Queue};
-use crate::pg::error::{Code, Error};
+use crate::pg::error::{Code, Error, found_or_skipped, remark};
 use crate::pg::lock::ValueLock;
 use crate::pg::{Oid, catalog, role};
 use crate::secrets::{self, Mailer};
@@ -43,15 +43,10 @@ pub fn drop_object(object: Object, text: &str, name: &Name, if_exists: bool, cas
         ValueLock::of_name(object.noun(), &name.name).acquire();
         secrets::check_owner(object, &name.name, role::current()).map(|()| None)
     };
-    match found {
-        Err(error)
-            if if_exists && (error.is(Code::ERRCODE_UNDEFINED_OBJECT) || error.is(Code::ERRCODE_UNDEFINED_TABLE)) =>
-        {
-            Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, error.message() + ", skipping").notice()
-        }
-        Err(error) => error.at(text, name.offset).raise(),
-        Ok(Some(queue)) => catalog::drop_relations(&[queue], cascade),
-        Ok(None) => {
+    match found_or_skipped(found.map_err(|error| error.at(text, name.offset)), if_exists) {
+        None => {}
+        Some(Some(queue)) => catalog::drop_relations(&[queue], cascade),
+        Some(None) => {
             drop_users(object, text, name, cascade);
             secrets::remove(object, &name.name);
         }
@@ -69,7 +64,7 @@ fn drop_users(object: Object, text: &str, name: &Name, cascade: bool) {
             );
             error.at(text, name.offset).with_hint("Drop or replace that first, or add CASCADE.").raise();
         }
-        Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, format!("drop cascades to {title}")).notice();
+        remark(format!("drop cascades to {title}")).notice();
         match kind {
             Ok(kind) => drop_object(kind, text, &user, true, true),
             Err(kind) => things::drop_things(kind, text, &[user], true, true),

@@ -1,7 +1,7 @@
 //! Carrying out one ASQL statement. Positions in errors are within its text.
 
 use crate::catalog::registry;
-use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::error::{Code, Error, OrRaise, pointing_at};
 use crate::pg::hooks::{Tag, Translation};
 use crate::pg::parse::literal_at;
 use crate::pg::prepared::Statements;
@@ -115,7 +115,7 @@ pub fn command(text: &str) -> Tag {
         Command::SteerThing(name, steering) => to_build = things::steer(text, name, *steering),
         Command::CreateSecret { name, if_exists, value } => {
             let value = literal_at(text, value);
-            amend(|| secrets::create_secret(&name.text, &value, *if_exists), |error| error.at(text, name.offset));
+            pointing_at(text, name.offset, || secrets::create_secret(&name.text, &value, *if_exists));
         }
         Command::CreateMailer(statement) => secrets::create_mailer(text, statement),
         Command::CreateQueue(statement) => queues::create(text, statement),

@@ -5,7 +5,7 @@ use crate::catalog::{Action, Settings};
 use crate::jobs::board::{self, Work};
 use crate::jobs::{self, Channel, NewJob, Pusher, cron_table};
 use crate::pg::builtin::Timestamp;
-use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::error::{Code, Error, OrRaise, pointing_at, remark};
 use crate::pg::parse::literal_at;
 use crate::pg::prepared::{Parameter, Statements};
 use crate::pg::value::{Type, Value};
@@ -37,8 +37,7 @@ pub fn create(text: &str, statement: &CreateCron) {
         let offset = literal.offset + literal.text.find(value).map_or(0, |start| start + error.offset);
         Error::new(Code::ERRCODE_INVALID_PARAMETER_VALUE, error.message).with_hint(error.hint).at(text, offset).raise();
     }
-    let Some(deed) =
-        amend(|| claim_name(Object::Cron, &name.text, statement.if_exists), |error| error.at(text, name.offset))
+    let Some(deed) = pointing_at(text, name.offset, || claim_name(Object::Cron, &name.text, statement.if_exists))
     else {
         return;
     };
@@ -72,8 +71,7 @@ pub fn run(text: &str, name: &Ident) {
     jobs::say_if_held();
     SQL.run("lock", &[name.text.as_str().typed()]);
     if !push(&name.text) {
-        Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, format!("cron \"{}\" is already due or running", name.text))
-            .notice();
+        remark(format!("cron \"{}\" is already due or running", name.text)).notice();
     }
 }
 

@@ -3,7 +3,7 @@
 use super::follow::{check, key_of};
 use super::notify::check_channel;
 use super::{ROWS, TRUNCATE};
-use crate::pg::error::{Code, Error, OrRaise};
+use crate::pg::error::{Code, Error, OrRaise, found_or_skipped, remark};
 use crate::pg::lock::{self, Mode};
 use crate::pg::parse::literal_at;
 use crate::pg::relation::Relation;
@@ -22,10 +22,6 @@ fn owned(text: &str, name: &Name, mode: Mode) -> Result<Oid, Error> {
     Ok(relation)
 }
 
-fn skip(message: String) {
-    Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, message + ", skipping").notice();
-}
-
 pub fn create(text: &str, name: &Name, channel: Option<&Fragment>, if_exists: IfExists) {
     let oid = owned(text, name, Mode::ShareRowExclusive).or_raise();
     let refuse =
@@ -38,7 +34,7 @@ pub fn create(text: &str, name: &Name, channel: Option<&Fragment>, if_exists: If
             "Follow that table.",
             name.offset,
         ),
-        (Some(_), IfExists::Skip) => return skip(format!("\"{name}\" is already live")),
+        (Some(_), IfExists::Skip) => return remark(format!("\"{name}\" is already live")).skip(),
         (Some(_), IfExists::Fail) => refuse(
             Code::ERRCODE_DUPLICATE_OBJECT,
             format!("\"{name}\" is already live"),
@@ -87,12 +83,10 @@ pub fn drop(text: &str, names: &[Name], if_exists: bool) {
                 .with_hint("asql.lives lists what is.")
                 .at(text, name.offset)
         };
-        match owned(text, name, Mode::AccessExclusive)
-            .and_then(|relation| Some(relation).filter(is_live).ok_or_else(missing))
-        {
-            Ok(relation) => [ROWS, TRUNCATE].into_iter().for_each(|spec| spec.remove(relation)),
-            Err(error) if if_exists && !error.is(Code::ERRCODE_INSUFFICIENT_PRIVILEGE) => skip(error.message()),
-            Err(error) => error.raise(),
+        let found =
+            owned(text, name, Mode::AccessExclusive).and_then(|oid| Some(oid).filter(is_live).ok_or_else(missing));
+        if let Some(relation) = found_or_skipped(found, if_exists) {
+            [ROWS, TRUNCATE].into_iter().for_each(|spec| spec.remove(relation));
         }
     }
 }

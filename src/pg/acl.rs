@@ -53,6 +53,11 @@ pub fn denied(message: impl AsRef<str>) -> Error {
     Error::new(Code::ERRCODE_INSUFFICIENT_PRIVILEGE, message)
 }
 
+#[track_caller]
+pub fn not_owner(noun: &str, name: impl std::fmt::Display) -> Error {
+    denied(format!("must be owner of {noun} {name}")).with_hint("Only its owner manages it.")
+}
+
 pub fn may_insert(relation: Oid) -> bool {
     has(role::current(), relation, pg_sys::ACL_INSERT)
 }

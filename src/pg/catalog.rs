@@ -1,6 +1,7 @@
 //! Names, labels and dependencies, and tables that are read and written like catalogs.
 
 use super::cursor::RowId;
+use super::error::{Code, Error};
 use super::lock::{self, Mode};
 use super::memory::aborting;
 use super::ports::{self, attributes};
@@ -178,6 +179,11 @@ impl Place {
 
     pub fn sql(&self) -> String {
         format!("{}.{}", quote_ident(&self.schema), quote_ident(&self.name))
+    }
+
+    #[track_caller]
+    pub fn already_exists(&self) -> Error {
+        Error::new(Code::ERRCODE_DUPLICATE_TABLE, format!("relation \"{}\" already exists", self.name))
     }
 }
 

@@ -210,6 +210,12 @@ impl Error {
         self.report(pg_sys::NOTICE);
     }
 
+    /// Says that a statement does nothing, where it would otherwise fail with this.
+    pub fn skip(self) {
+        let message = self.message() + ", skipping";
+        self.with_message(message).notice();
+    }
+
     pub fn warn(self) {
         self.report(pg_sys::WARNING);
     }
@@ -255,6 +261,21 @@ impl<T> OrRaise<T> for Result<T, Error> {
     fn or_raise(self) -> T {
         self.unwrap_or_else(|error| error.raise())
     }
+}
+
+/// A notice that has no code of its own.
+#[track_caller]
+pub fn remark(message: impl AsRef<str>) -> Error {
+    Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, message)
+}
+
+/// For `DROP`: says that what is missing is skipped, or fails.
+pub fn found_or_skipped<T>(found: Result<T, Error>, if_exists: bool) -> Option<T> {
+    let skip = |error: Error| {
+        let is_missing = error.is(Code::ERRCODE_UNDEFINED_TABLE) || error.is(Code::ERRCODE_UNDEFINED_OBJECT);
+        if if_exists && is_missing { remark(error.message()).skip() } else { error.raise() }
+    };
+    found.map_err(skip).ok()
 }
 
 static mut COPY_CONTEXT: pg_sys::MemoryContext = null_mut();
@@ -306,6 +327,11 @@ pub(super) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
 #[inline]
 pub fn amend<T>(work: impl FnOnce() -> T, change: impl FnOnce(Error) -> Error) -> T {
     catch(work).unwrap_or_else(|error| change(error).raise())
+}
+
+/// Any error of `work` points at the byte `offset` of `text`.
+pub fn pointing_at<T>(text: &str, offset: usize, work: impl FnOnce() -> T) -> T {
+    amend(work, |error| error.at(text, offset))
 }
 
 /// Runs `work` in a subtransaction. An error about the data is rolled back and returned.

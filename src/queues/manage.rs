@@ -4,7 +4,7 @@ use crate::actions::{self, Scope};
 use crate::catalog::{Queue, Settings};
 use crate::jobs::board::{self, Work};
 use crate::pg::catalog::{self, Place};
-use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::error::{Code, Error, OrRaise, pointing_at};
 use crate::pg::lock::{self, Mode, ValueLock};
 use crate::pg::{Oid, acl, inval, role, spi, xact};
 use crate::syntax::{CreateQueue, IfExists, Name};
@@ -19,11 +19,7 @@ pub fn find(text: &str, name: &Name) -> Result<Oid, Error> {
 }
 
 pub fn owned(text: &str, name: &Name) -> Result<Oid, Error> {
-    let denied = || {
-        acl::denied(format!("must be owner of queue {name}"))
-            .at(text, name.offset)
-            .with_hint("Only its owner manages it.")
-    };
+    let denied = || acl::not_owner("queue", name).at(text, name.offset);
     Some(find(text, name)?).filter(|&queue| acl::owns(queue)).ok_or_else(denied)
 }
 
@@ -43,23 +39,20 @@ fn save(relation: Oid, queue: &Queue) {
 
 pub fn create(text: &str, statement: &CreateQueue) {
     let name = &statement.name;
-    let refuse = |code, message: &str, hint: &str| -> ! {
-        Error::new(code, message).at(text, name.offset).with_hint(hint).raise()
-    };
-    let place = amend(|| Place::of(name.schema.as_deref(), &name.name), |error| error.at(text, name.offset));
-    let exists = format!("relation \"{}\" already exists", place.name);
+    let refuse = |error: Error, hint: &str| -> ! { error.at(text, name.offset).with_hint(hint).raise() };
+    let place = pointing_at(text, name.offset, || Place::of(name.schema.as_deref(), &name.name));
     let old = match (place.taken_by, statement.if_exists) {
-        _ if place.temporary => {
-            refuse(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "a queue cannot be temporary", "Name another schema.")
-        }
+        _ if place.temporary => refuse(
+            Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, "a queue cannot be temporary"),
+            "Name another schema.",
+        ),
         (None, _) => None,
-        (Some(_), IfExists::Skip) => return Error::new(Code::ERRCODE_DUPLICATE_TABLE, exists + ", skipping").notice(),
+        (Some(_), IfExists::Skip) => return place.already_exists().skip(),
         (Some(_), IfExists::Replace) => {
             Some(for_change(text, &Name { schema: Some(place.schema.clone()), ..name.clone() }))
         }
         (Some(_), IfExists::Fail) => refuse(
-            Code::ERRCODE_DUPLICATE_TABLE,
-            &exists,
+            place.already_exists(),
             "Choose another name. If it is a queue, CREATE OR REPLACE QUEUE replaces it.",
         ),
     };

@@ -58,19 +58,19 @@ pub fn check_owner(object: Object, name: &str, user: Oid) -> Result<(), Error> {
 pub fn claim_name(object: Object, name: &str, if_exists: IfExists) -> Option<String> {
     let noun = object.noun();
     crate::pg::lock::ValueLock::of_name(noun, name).acquire();
-    let exists = format!("{noun} \"{name}\" already exists");
+    let exists = || Error::new(Code::ERRCODE_DUPLICATE_OBJECT, format!("{noun} \"{name}\" already exists"));
     match (deed_of(object, name), if_exists) {
         (None, _) => Some(make_deed(object, name)),
         (Some(deed), IfExists::Replace) => {
             check_owner(object, name, role::current()).map_or_else(|error| error.raise(), |()| Some(deed))
         }
         (Some(_), IfExists::Skip) => {
-            Error::new(Code::ERRCODE_DUPLICATE_OBJECT, exists + ", skipping").notice();
+            exists().skip();
             None
         }
-        (Some(_), IfExists::Fail) => Error::new(Code::ERRCODE_DUPLICATE_OBJECT, exists)
-            .with_hint(format!("CREATE OR REPLACE {} replaces it.", object.keyword()))
-            .raise(),
+        (Some(_), IfExists::Fail) => {
+            exists().with_hint(format!("CREATE OR REPLACE {} replaces it.", object.keyword())).raise()
+        }
     }
 }
 

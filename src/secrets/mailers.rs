@@ -2,7 +2,7 @@
 
 use super::{SQL, check_owner, check_use, claim_name, reveal};
 use crate::deliver::{Account, Security, check_address, check_smtp, google_secret_name};
-use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::error::{Code, Error, OrRaise, pointing_at};
 use crate::pg::parse::literal_at;
 use crate::pg::prepared::Parameter;
 use crate::pg::{Oid, role};
@@ -128,9 +128,7 @@ pub fn create_mailer(text: &str, statement: &CreateMailer) {
     let settings = serde_json::to_string(&Mailer { from, from_name: statement.from_name.as_ref().map(line), smtp })
         .expect("a mailer is JSON");
     let name = &statement.name;
-    if let Some(deed) =
-        amend(|| claim_name(Object::Mailer, &name.text, statement.if_exists), |error| error.at(text, name.offset))
-    {
+    if let Some(deed) = pointing_at(text, name.offset, || claim_name(Object::Mailer, &name.text, statement.if_exists)) {
         SQL.run("save_mailer", &[name.text.as_str(), &deed, &settings, text].map(Parameter::typed));
     }
 }

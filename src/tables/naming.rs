@@ -1,7 +1,7 @@
 //! From the names in a statement to tables, columns and functions. Errors point at the name.
 
 use crate::pg::constraint::{Callee, type_name};
-use crate::pg::error::{Code, Error, amend};
+use crate::pg::error::{Code, Error, amend, pointing_at};
 use crate::pg::lock::Mode;
 use crate::pg::relation::{Kind, Relation};
 use crate::pg::value::{Column, Type};
@@ -21,25 +21,12 @@ pub fn table(text: &str, name: &Name, mode: Mode) -> Result<Oid, Error> {
 /// Looks twice, so that only an owner can queue for the exclusive lock.
 pub fn owned(noun: &str, text: &str, name: &Name, find: impl Fn(Mode) -> Result<Oid, Error>) -> Result<Oid, Error> {
     let look = |mode| catalog::resolve(name.schema.as_deref(), &name.name, mode);
-    let check = |relation: Option<Oid>| match relation {
-        Some(relation) if !acl::owns(relation) => {
-            acl::denied(format!("must be owner of {noun} {name}")).with_hint("Only its owner manages it.").raise()
+    for mode in [Mode::None, Mode::AccessExclusive] {
+        if pointing_at(text, name.offset, || look(mode).is_some_and(|relation| !acl::owns(relation))) {
+            acl::not_owner(noun, name).at(text, name.offset).raise();
         }
-        _ => {}
-    };
-    amend(|| [Mode::None, Mode::AccessExclusive].map(|mode| check(look(mode))), |error| error.at(text, name.offset));
+    }
     find(Mode::AccessExclusive)
-}
-
-/// For `DROP`: says that what is missing is skipped, or fails.
-pub fn found_or_skipped<T>(found: Result<T, Error>, if_exists: bool) -> Option<T> {
-    let skip = |error: Error| {
-        if !if_exists || !error.is(Code::ERRCODE_UNDEFINED_TABLE) && !error.is(Code::ERRCODE_UNDEFINED_OBJECT) {
-            error.raise()
-        }
-        Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, error.message() + ", skipping").notice()
-    };
-    found.map_err(skip).ok()
 }
 
 pub fn column(text: &str, table: Oid, name: &Ident) -> (i16, Column) {

@@ -4,7 +4,7 @@ use super::LABEL;
 use super::show::Migration;
 use crate::pg::catalog::{self, Place};
 use crate::pg::constraint::{Reader, type_name};
-use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::error::{Code, Error, OrRaise, amend, found_or_skipped, pointing_at};
 use crate::pg::lock::Mode;
 use crate::pg::parse::literal_at;
 use crate::pg::relation::Relation;
@@ -23,19 +23,17 @@ fn owned(text: &str, name: &Name) -> Result<Oid, Error> {
 
 pub fn create(text: &str, statement: &CreateMigration) {
     let name = &statement.name;
-    let at_name = |error: Error| error.at(text, name.offset);
-    let place = amend(|| Place::of(name.schema.as_deref(), &name.name), at_name);
-    let exists =
-        |more| Error::new(Code::ERRCODE_DUPLICATE_TABLE, format!("relation \"{}\" already exists{more}", place.name));
+    let place = pointing_at(text, name.offset, || Place::of(name.schema.as_deref(), &name.name));
     let old = match (place.taken_by, statement.if_exists) {
         (None, _) => None,
-        (Some(_), IfExists::Skip) => return exists(", skipping").notice(),
+        (Some(_), IfExists::Skip) => return place.already_exists().skip(),
         (Some(_), IfExists::Replace) => {
             Some(owned(text, &Name { schema: Some(place.schema.clone()), ..name.clone() }).or_raise())
         }
-        (Some(_), IfExists::Fail) => at_name(exists(""))
-            .with_hint("Choose another name. If it is a migration, CREATE OR REPLACE MIGRATION replaces it.")
-            .raise(),
+        (Some(_), IfExists::Fail) => {
+            let hint = "Choose another name. If it is a migration, CREATE OR REPLACE MIGRATION replaces it.";
+            place.already_exists().at(text, name.offset).with_hint(hint).raise()
+        }
     };
     let table = naming::table(text, &statement.table, Mode::AccessShare).or_raise();
     let (numbers, columns): (Vec<_>, Vec<_>) = Relation::open(table, Mode::None).columns().into_iter().unzip();
@@ -59,7 +57,7 @@ pub fn create(text: &str, statement: &CreateMigration) {
         let (replace, table) = (if old.is_some() { "OR REPLACE" } else { "" }, catalog::qualified(table));
         spi::execute(&format!("CREATE {replace} VIEW {view} WITH (security_invoker) AS SELECT {outputs} FROM {table}"));
     };
-    amend(make, at_name);
+    pointing_at(text, name.offset, make);
     catalog::set_label(catalog::find_relation(&place.schema, &place.name).expect("it was just made"), LABEL);
 }
 
@@ -132,6 +130,6 @@ fn defaults(text: &str, statement: &CreateMigration) -> String {
 }
 
 pub fn drop(text: &str, names: &[Name], if_exists: bool, cascade: bool) {
-    let views = Vec::from_iter(names.iter().filter_map(|name| naming::found_or_skipped(owned(text, name), if_exists)));
-    amend(|| catalog::drop_relations(&views, cascade), |error| error.at(text, names[0].offset));
+    let views = Vec::from_iter(names.iter().filter_map(|name| found_or_skipped(owned(text, name), if_exists)));
+    pointing_at(text, names[0].offset, || catalog::drop_relations(&views, cascade));
 }

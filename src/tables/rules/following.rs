@@ -4,7 +4,7 @@
 use super::checker::Checker;
 use super::definition::Definition;
 use crate::pg::constraint::{self, Callee, StoredCheck};
-use crate::pg::error::{Code, Error, amend};
+use crate::pg::error::{amend, remark};
 use crate::pg::local::Local;
 use crate::pg::role::RunAs;
 use crate::pg::snapshot::with_any_snapshot;
@@ -68,5 +68,5 @@ fn put_back(dropped: &StoredCheck, rows_changed: bool) {
         .run(|| if rows_changed { spi::execute(&sql) } else { constraint::add_unchecked(&sql, dropped.is_validated) });
     xact::next_command();
     let message = format!("table {} keeps its other rules", catalog::shortest_name(dropped.table));
-    Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, message).notice();
+    remark(message).notice();
 }

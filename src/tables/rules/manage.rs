@@ -5,7 +5,7 @@ use super::definition::{CONSTRAINT_NAME, Definition, Ruled};
 use super::unique;
 use crate::catalog::Settings;
 use crate::pg::constraint::{CheckCall, Reader, StoredCheck, fields};
-use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::error::{Code, Error, OrRaise, amend, found_or_skipped};
 use crate::pg::lock::Mode;
 use crate::pg::parse::literal_at;
 use crate::pg::relation::Relation;
@@ -24,15 +24,14 @@ pub fn create(text: &str, statement: &CreateRules) {
     let name = &statement.table;
     let table = owned_table(text, name).or_raise();
     let old = StoredCheck::on(table);
-    let exists = format!("table {name} already has rules");
+    let exists = || Error::new(Code::ERRCODE_DUPLICATE_OBJECT, format!("table {name} already has rules"));
     match statement.if_exists {
         _ if old.is_empty() => {}
-        IfExists::Skip => return Error::new(Code::ERRCODE_DUPLICATE_OBJECT, exists + ", skipping").notice(),
+        IfExists::Skip => return exists().skip(),
         _ if old.iter().any(|check| check.is_inherited) => refuse_inherited(text, name),
-        IfExists::Fail => Error::new(Code::ERRCODE_DUPLICATE_OBJECT, exists)
-            .with_hint("CREATE OR REPLACE RULES replaces them all.")
-            .at(text, name.offset)
-            .raise(),
+        IfExists::Fail => {
+            exists().with_hint("CREATE OR REPLACE RULES replaces them all.").at(text, name.offset).raise()
+        }
         IfExists::Replace => {}
     }
     let definition = define(text, table, statement);
@@ -145,7 +144,7 @@ pub fn drop(text: &str, name: &Name, if_exists: bool, cascade: bool) {
             .at(text, name.offset)
     };
     let with_rules = |table| Some(StoredCheck::on(table)).filter(|checks| !checks.is_empty()).ok_or_else(has_none);
-    let Some(checks) = naming::found_or_skipped(owned_table(text, name).and_then(with_rules), if_exists) else {
+    let Some(checks) = found_or_skipped(owned_table(text, name).and_then(with_rules), if_exists) else {
         return;
     };
     if checks.iter().any(|check| check.is_inherited) {

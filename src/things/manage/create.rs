@@ -8,7 +8,7 @@ use super::reconcile::{Occasion, reconcile};
 use crate::actions;
 use crate::catalog::{Entry, Face, Links, Options, Parts, registry, reset_counters};
 use crate::pg::catalog::{self, Object, Place};
-use crate::pg::error::{Code, Error};
+use crate::pg::error::{Code, Error, OrRaise, remark};
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::{Kind, Relation};
 use crate::pg::value::Column;
@@ -34,23 +34,14 @@ pub fn create(text: &str, statement: &CreateThing) {
     let place = place_for(written, name);
     let old = match (place.taken_by, &statement.if_exists) {
         (None, _) => None,
-        (Some(_), IfExists::Skip) => {
-            return Error::new(
-                Code::ERRCODE_DUPLICATE_TABLE,
-                format!("relation \"{}\" already exists, skipping", place.name),
-            )
-            .notice();
-        }
+        (Some(_), IfExists::Skip) => return place.already_exists().skip(),
         (Some(taken), IfExists::Replace) if view_of(taken).is_some() && kind_of(taken) == statement.kind => {
             Some(written.at(name.offset, "Only its owner can replace it.", || Old::of(taken)))
         }
         (Some(_), _) => {
             let (noun, keyword) = (statement.kind.noun(), statement.kind.keyword());
-            taken(
-                written,
-                name,
-                &format!("Choose another name. If it is a {noun}, CREATE OR REPLACE {keyword} replaces it."),
-            )
+            let hint = format!("Choose another name. If it is a {noun}, CREATE OR REPLACE {keyword} replaces it.");
+            place.already_exists().at(text, name.offset).with_hint(hint).raise()
         }
     };
     let into = statement.into.as_ref().map(|into| place_for(written, into));
@@ -62,7 +53,8 @@ pub fn create(text: &str, statement: &CreateThing) {
         && !is_table
         && into.taken_by.is_some_and(|table| old.as_ref().is_none_or(|old| old.links.into != Some(table)))
     {
-        taken(written, name, "INTO makes a new table, so choose a name that is free.");
+        let hint = "INTO makes a new table, so choose a name that is free.";
+        into.already_exists().at(text, name.offset).with_hint(hint).raise();
     }
     if old.as_ref().is_some_and(|old| (old.links.into == Some(old.links.thing)) != is_table) {
         let error = Error::new(
@@ -124,16 +116,9 @@ fn place_for(written: Written, name: &Name) -> Place {
     })
 }
 
-fn taken(written: Written, name: &Name, hint: &str) -> ! {
-    Error::new(Code::ERRCODE_DUPLICATE_TABLE, format!("relation \"{}\" already exists", name.name))
-        .at(written.text, name.offset)
-        .with_hint(hint)
-        .raise()
-}
-
 impl Old {
     fn of(thing: Oid) -> Self {
-        check_owner(thing);
+        check_owner(thing).or_raise();
         let links = lock_for_removal(thing, Mode::ShareRowExclusive);
         let entry = registry().entry(links.view).cloned();
         entry.iter().for_each(|entry| act_now(entry));
@@ -206,9 +191,6 @@ fn make_face(place: &Place, columns: &[Column], is_table: bool, label: &str) -> 
 
 fn announce_clock(place: &Place, definition: &Definition, tick: Tick) {
     let when = tick.describe(definition.options.time_zone(), definition.options.every.as_deref());
-    let notice = Error::new(
-        Code::ERRCODE_SUCCESSFUL_COMPLETION,
-        format!("thing \"{}\" reads the clock, which moves on {when}", place.name),
-    );
+    let notice = remark(format!("thing \"{}\" reads the clock, which moves on {when}", place.name));
     notice.with_detail("It is then computed again in the background.").notice();
 }

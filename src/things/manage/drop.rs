@@ -3,7 +3,7 @@
 use super::define::resolve;
 use super::reconcile::{Occasion, reconcile};
 use crate::catalog::{Entry, Face, Links, Options, Parts, registry};
-use crate::pg::error::{Code, Error, OrRaise, amend};
+use crate::pg::error::{Code, Error, OrRaise, amend, found_or_skipped, pointing_at};
 use crate::pg::lock::{self, Claim, Mode};
 use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::xact::Committer;
@@ -22,7 +22,7 @@ pub fn find(kind: Kind, text: &str, name: &Name) -> Result<Oid, Error> {
 
 /// Finds a relation that must be what `noun` says. The error points at the name in `text`.
 pub fn find_as(noun: &str, text: &str, name: &Name, mode: Mode, is_one: impl Fn(Oid) -> bool) -> Result<Oid, Error> {
-    let error = match amend(|| resolve(name, mode), |error| error.at(text, name.offset)) {
+    let error = match pointing_at(text, name.offset, || resolve(name, mode)) {
         Some(relation) if is_one(relation) => return Ok(relation),
         Some(_) => Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not a {noun}")),
         None => Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("{noun} \"{name}\" does not exist")),
@@ -30,11 +30,12 @@ pub fn find_as(noun: &str, text: &str, name: &Name, mode: Mode, is_one: impl Fn(
     Err(error.at(text, name.offset))
 }
 
-pub fn check_owner(thing: Oid) {
-    if !acl::owns(thing) {
-        let message = format!("must be owner of {} {}", kind_of(thing).noun(), catalog::name(thing));
-        acl::denied(message).with_hint("Only its owner manages it.").raise();
-    }
+pub fn check_owner(thing: Oid) -> Result<Oid, Error> {
+    if acl::owns(thing) { Ok(thing) } else { Err(acl::not_owner(kind_of(thing).noun(), catalog::name(thing))) }
+}
+
+fn owned(kind: Kind, text: &str, name: &Name) -> Result<Oid, Error> {
+    check_owner(find(kind, text, name)?).map_err(|error| error.at(text, name.offset))
 }
 
 pub fn links_of(thing: Oid) -> Links {
@@ -63,19 +64,7 @@ pub fn lock_for_removal(thing: Oid, sources: Mode) -> Links {
 }
 
 pub fn drop_things(kind: Kind, text: &str, names: &[Name], if_exists: bool, cascade: bool) {
-    let mut things = Vec::new();
-    for name in names {
-        match find(kind, text, name) {
-            Ok(thing) => {
-                amend(|| check_owner(thing), |error| error.at(text, name.offset));
-                things.push(thing);
-            }
-            Err(error) if if_exists && error.is(Code::ERRCODE_UNDEFINED_TABLE) => {
-                Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, error.message() + ", skipping").notice()
-            }
-            Err(error) => error.raise(),
-        }
-    }
+    let things = Vec::from_iter(names.iter().filter_map(|name| found_or_skipped(owned(kind, text, name), if_exists)));
     things.iter().for_each(|&thing| remove_parts_with(lock_for_removal(thing, Mode::AccessExclusive)));
     let reword = |error: Error| {
         let message = error.message().replacen("foreign table", kind.noun(), 1);
@@ -99,8 +88,7 @@ fn remove_parts_with(links: Links) {
 
 /// A Thing that the caller may manage, locked against being dropped.
 pub fn find_owned(text: &str, name: &Name) -> Oid {
-    let thing = find(Kind::Thing, text, name).or_raise();
-    amend(|| check_owner(thing), |error| error.at(text, name.offset));
+    let thing = owned(Kind::Thing, text, name).or_raise();
     lock::lock(thing, Mode::AccessShare);
     thing
 }

@@ -9,7 +9,7 @@ use crate::catalog::{Entry, Links, Parts, news, now, registry};
 use crate::feed;
 use crate::jobs::board::{self, Work};
 use crate::pg::catalog::{self, Object};
-use crate::pg::error::{Code, Error, OrRaise};
+use crate::pg::error::{Code, Error, OrRaise, remark};
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::{Oid, acl, inval, spi, xact};
@@ -115,11 +115,7 @@ pub fn reconcile(links: Links, occasion: Occasion) {
         );
     }
     if lost_triggers {
-        Error::new(
-            Code::ERRCODE_SUCCESSFUL_COMPLETION,
-            format!("{} needs its triggers, so they are put back", title(links.view)),
-        )
-        .notice();
+        remark(format!("{} needs its triggers, so they are put back", title(links.view))).notice();
     }
     lock::lock_together(&missing, Mode::ShareRowExclusive);
     if redefined {
