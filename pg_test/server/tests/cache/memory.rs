@@ -2,9 +2,7 @@ use super::*;
 use crate::harness::Server;
 
 fn blog_with_memory(memory: &str) -> Db {
-    let db = Server::private(&[("asql.cache_memory", memory)]).database();
-    db.run(POSTS);
-    db
+    Server::private(&[("asql.cache_memory", memory)]).database_with(POSTS)
 }
 
 #[test]
@@ -30,7 +28,8 @@ fn a_full_cache_evicts_what_is_not_used_and_returns_what_it_cannot_keep() {
     assert!(!is_kept(&db, "wordy", &format!("SELECT 1 /* {} */", "x".repeat(300_000))));
     assert_eq!(ask(&db, "hot", TOTAL), hot);
 
-    db.kill_and_recover(db.pid);
+    let victim = db.connect();
+    db.kill_and_recover(victim.pid);
     assert_ne!(ask(&db, "hot", TOTAL), hot);
     assert!(is_kept(&db, "hot", TOTAL));
 }
