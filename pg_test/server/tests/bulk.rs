@@ -3,29 +3,9 @@
 //! The backend's memory is read from `/proc`.
 #![cfg(target_os = "linux")]
 
-use crate::harness::{Conn, Db};
+use crate::harness::Db;
 
 const MIB: u64 = 1024 * 1024;
-
-/// The backend's private memory, which leaves out shared buffers and mapped files.
-fn private_bytes(conn: &Conn) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", conn.pid)).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
-    let kibibytes = line.unwrap().trim().trim_end_matches(" kB");
-    kibibytes.parse::<u64>().unwrap() * 1024
-}
-
-pub fn peak_growth(conn: &Conn, sql: &str) -> u64 {
-    let before = private_bytes(conn);
-    let pending = conn.start(sql);
-    let mut peak = before;
-    while !pending.is_done() {
-        peak = peak.max(private_bytes(conn));
-        std::thread::sleep(std::time::Duration::from_millis(5));
-    }
-    pending.finish();
-    peak - before
-}
 
 fn memory_stays_near_work_mem(keys: u64, query: &str) {
     let db = Db::with(
@@ -40,7 +20,7 @@ fn memory_stays_near_work_mem(keys: u64, query: &str) {
     // PostgreSQL itself keeps each row's trigger event in memory until the statement ends.
     let allowance = 16 * MIB + 16 * keys;
     let insert = format!("INSERT INTO big SELECT g, g % 10 FROM generate_series(1, {keys}) g");
-    let growth = peak_growth(&writer, &insert);
+    let growth = writer.peak_growth(&insert);
     assert!(growth < allowance, "the backend grew by {} MiB", growth / MIB);
 
     db.run("SET work_mem = '64MB'");

@@ -3,10 +3,6 @@
 
 use crate::harness::{Conn, Db, Thing};
 
-fn set_clock(conn: &Conn, time: &str) {
-    conn.run(&format!("SET asql.test_clock = '{time}'"));
-}
-
 /// One event at noon on 1 March, two on the 2nd, four on the 3rd. The clock shows 1 March, 13:00.
 fn events() -> Db {
     let db = Db::with(
@@ -14,7 +10,7 @@ fn events() -> Db {
          INSERT INTO events (at) SELECT '2124-03-01 12:00+00'::timestamptz + day * interval '1 day'
          FROM unnest('{0,1,1,2,2,2,2}'::int[]) day",
     );
-    set_clock(&db, "2124-03-01 13:00+00");
+    db.set_clock("2124-03-01 13:00+00");
     db
 }
 
@@ -36,9 +32,9 @@ fn a_query_about_today_goes_stale_when_the_day_turns() {
         let thing = counting(&db, "", &format!("at::date = {today}"));
         assert!(db.take_notices().contains("day"));
         assert!(db.status(&thing, "waiting_for").contains("day"));
-        set_clock(&db, "2124-03-01 23:59:59+00");
+        db.set_clock("2124-03-01 23:59:59+00");
         assert_eq!(reading(&db, &thing), "active 1");
-        set_clock(&db, "2124-03-02 00:00+00");
+        db.set_clock("2124-03-02 00:00+00");
         assert_eq!(reading(&db, &thing), "stale 2");
         db.run("REFRESH THING t");
         assert_eq!(reading(&db, &thing), "active 2");
@@ -49,9 +45,9 @@ fn a_query_about_today_goes_stale_when_the_day_turns() {
 fn the_day_turns_in_the_things_zone() {
     let db = events();
     let thing = counting(&db, "TIME ZONE 'Asia/Tokyo'", "at::date = current_date");
-    set_clock(&db, "2124-03-01 14:59+00");
+    db.set_clock("2124-03-01 14:59+00");
     assert_eq!(reading(&db, &thing), "active 1");
-    set_clock(&db, "2124-03-01 15:00+00");
+    db.set_clock("2124-03-01 15:00+00");
     assert_eq!(reading(&db, &thing), "stale 2");
 }
 
@@ -63,7 +59,7 @@ fn writes_are_followed_within_a_day_and_not_lost_after_it() {
     assert_eq!(reading(&db, &thing), "active 2");
     assert_eq!(db.counter(&thing, "full_recomputes"), 0);
 
-    set_clock(&db, "2124-03-02 08:00+00");
+    db.set_clock("2124-03-02 08:00+00");
     db.run("BEGIN; INSERT INTO events (at) VALUES ('2124-03-02 02:00+00')");
     assert_eq!(db.row("SELECT n FROM t"), "4");
     db.run("COMMIT");
@@ -77,10 +73,10 @@ fn any_other_use_of_the_clock_lasts_a_minute() {
     let db = events();
     let thing = counting(&db, "", "at < now()");
     assert!(db.take_notices().contains("minute"));
-    set_clock(&db, "2124-03-01 13:00:30+00");
+    db.set_clock("2124-03-01 13:00:30+00");
     db.run("INSERT INTO events (at) VALUES ('2124-03-01 13:00:10+00')");
     assert_eq!(reading(&db, &thing), "active 1", "the query's clock stands still");
-    set_clock(&db, "2124-03-01 13:01:01+00");
+    db.set_clock("2124-03-01 13:01:01+00");
     assert_eq!(reading(&db, &thing), "stale 2");
 }
 
@@ -88,9 +84,9 @@ fn any_other_use_of_the_clock_lasts_a_minute() {
 fn every_says_how_long_it_lasts() {
     let db = events();
     let thing = counting(&db, "EVERY '36 hours'", "at < current_timestamp");
-    set_clock(&db, "2124-03-03 00:59+00");
+    db.set_clock("2124-03-03 00:59+00");
     assert_eq!(reading(&db, &thing), "active 1");
-    set_clock(&db, "2124-03-03 01:01+00");
+    db.set_clock("2124-03-03 01:01+00");
     assert_eq!(reading(&db, &thing), "stale 3");
 }
 
@@ -100,7 +96,7 @@ fn the_clock_is_found_inside_a_view() {
     db.run("CREATE VIEW today AS SELECT current_date AS day");
     let thing = counting(&db, "", "at::date IN (SELECT day FROM today)");
     assert_eq!(reading(&db, &thing), "active 1");
-    set_clock(&db, "2124-03-03 00:00+00");
+    db.set_clock("2124-03-03 00:00+00");
     assert_eq!(reading(&db, &thing), "stale 4");
 }
 
@@ -111,7 +107,7 @@ fn a_cached_plan_and_a_dependent_thing_notice_the_new_day() {
     db.thing("doubled", "KEY kind", "SELECT kind, sum(2 * n) AS n FROM t GROUP BY kind");
     db.run("PREPARE both_counts AS SELECT t.n, d.n FROM t JOIN doubled d USING (kind)");
     assert_eq!(db.row("EXECUTE both_counts"), "1|2");
-    set_clock(&db, "2124-03-02 00:00+00");
+    db.set_clock("2124-03-02 00:00+00");
     assert_eq!(db.row("EXECUTE both_counts"), "2|4");
 }
 
@@ -119,7 +115,7 @@ fn a_cached_plan_and_a_dependent_thing_notice_the_new_day() {
 fn reading_an_into_table_refreshes_it_first() {
     let db = events();
     let thing = counting(&db, "INTO kept", "at::date = current_date");
-    set_clock(&db, "2124-03-02 00:00+00");
+    db.set_clock("2124-03-02 00:00+00");
     assert_eq!(db.row("SELECT n FROM kept"), "2");
     assert_eq!(reading(&db, &thing), "active 2");
 }
@@ -128,14 +124,14 @@ fn reading_an_into_table_refreshes_it_first() {
 fn a_thing_without_a_clock_never_goes_stale() {
     let db = events();
     let thing = counting(&db, "", "at < '2124-03-03'");
-    set_clock(&db, "2130-01-01 00:00+00");
+    db.set_clock("2130-01-01 00:00+00");
     assert_eq!(reading(&db, &thing), "active 3");
 }
 
 #[test]
 fn without_the_test_clock_the_real_one_counts() {
     let db = events();
-    set_clock(&db, "");
+    db.set_clock("");
     counting(&db, "", "at::date > CURDATE()");
     assert_eq!(db.row("SELECT n FROM t"), "7");
 }
@@ -146,7 +142,7 @@ fn a_reader_in_a_block_blocks_no_writer_and_refreshes_at_its_commit() {
     let thing = counting(&db, "INTO kept", "at::date = current_date");
     let writer = db.connect();
     for conn in [&*db, &writer] {
-        set_clock(conn, "2124-03-02 00:00+00");
+        conn.set_clock("2124-03-02 00:00+00");
     }
     db.run("BEGIN");
     db.take_notices();
@@ -164,7 +160,7 @@ fn a_reader_in_a_block_blocks_no_writer_and_refreshes_at_its_commit() {
 fn a_block_that_has_written_a_source_refreshes_the_into_table_first() {
     let db = events();
     let thing = counting(&db, "INTO kept", "at::date = current_date");
-    set_clock(&db, "2124-03-02 00:00+00");
+    db.set_clock("2124-03-02 00:00+00");
     db.run("BEGIN; INSERT INTO events (at) VALUES ('2124-03-02 01:00+00')");
     assert_eq!(db.row("SELECT n FROM kept"), "3");
     db.run("COMMIT");

@@ -117,7 +117,7 @@ fn a_policy_narrows_what_readers_see_but_not_what_is_kept() {
     db.assert_exact(&table);
     let bob = db.connect_as("bob");
     assert_eq!(bob.rows("TABLE kept"), ["3|4|21"]);
-    bob.fails("TABLE totals").with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
+    bob.assert_denied("TABLE totals");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A library that is not the version of the database's extension. `wide::shipping` has a real earlier library.
 
-use crate::harness::{Db, Failure, NO_ROWS, output_of};
+use crate::harness::{Db, Failure, NO_ROWS};
 
 const NOT_IN_PREREQUISITE_STATE: &str = "55000";
 
@@ -52,7 +52,7 @@ fn other_tables_dumps_and_dropping_the_extension_still_work() {
     let db = of_version("0.0.0");
     db.run("INSERT INTO unwatched VALUES (1); ALTER TABLE unwatched ADD v int; CREATE TABLE another ()");
     db.run("ANALYZE; REINDEX TABLE shown");
-    let dump = output_of(&mut db.command("pg_dump"), "");
+    let dump = db.dump(&[]);
     assert!(dump.contains("CREATE FOREIGN TABLE public.totals") && dump.contains("COPY asql.job "), "{dump}");
 
     db.run("DROP EXTENSION asql CASCADE");

@@ -1,7 +1,7 @@
 //! Dump and restore need no script.
 
 use crate::harness::shop::{LINE_WRITES, TOTALS};
-use crate::harness::{Db, NO_ROWS, Server, Thing, output_of, sqlstate};
+use crate::harness::{Db, NO_ROWS, Server, Thing, sqlstate};
 
 /// A shop with every kind of Thing, one of them Alice's, and some sets, after some writes.
 struct Original {
@@ -42,24 +42,9 @@ impl Original {
         Original { db, things, sets }
     }
 
-    fn dump(&self, options: &[&str]) -> String {
-        output_of(self.db.command("pg_dump").args(options), "")
-    }
-
-    fn restore_plain(&self, options: &[&str]) -> Db {
-        let copy = Server::shared().database_without_extension();
-        copy.psql(&self.dump(options));
-        copy
-    }
-
     fn restore_archive(&self, options: &[&str]) -> Db {
         let copy = Server::shared().database_without_extension();
-        let archive = copy.server.dir().join(&copy.name);
-        let archive = archive.to_str().unwrap();
-        self.dump(&["--format=directory", "--jobs=2", "--no-sync", "--file", archive]);
-        let mut restore = copy.command("pg_restore");
-        restore.args(["--exit-on-error", "--dbname", &copy.name]);
-        output_of(restore.args(options).arg(archive), "");
+        copy.restore_archive_of(&self.db, options);
         copy
     }
 
@@ -81,7 +66,7 @@ impl Original {
 #[test]
 fn plain() {
     let original = Original::new();
-    let copy = original.restore_plain(&[]);
+    let copy = original.db.restored(&[]);
     original.assert_works_in(&copy);
     let definitions =
         "SELECT definition FROM asql.things ORDER BY thing; SELECT definition FROM asql.cells ORDER BY cells";
@@ -92,7 +77,7 @@ fn plain() {
 #[test]
 fn plain_with_inserts_and_without_owners() {
     let original = Original::new();
-    original.assert_works_in(&original.restore_plain(&["--inserts", "--no-owner"]));
+    original.assert_works_in(&original.db.restored(&["--inserts", "--no-owner"]));
 }
 
 #[test]
@@ -110,14 +95,14 @@ fn in_a_single_transaction() {
 #[test]
 fn over_itself_with_clean() {
     let original = Original::new();
-    original.db.psql(&original.dump(&["--clean", "--if-exists"]));
+    original.db.psql(&original.db.dump(&["--clean", "--if-exists"]));
     original.assert_works_in(&original.db);
 }
 
 #[test]
 fn schema_only() {
     let original = Original::new();
-    let copy = original.restore_plain(&["--schema-only"]);
+    let copy = original.db.restored(&["--schema-only"]);
     assert_eq!(copy.rows("TABLE totals"), NO_ROWS);
     original.assert_works_in(&copy);
 }
@@ -126,8 +111,8 @@ fn schema_only() {
 fn data_only_does_not_double_anything() {
     let original = Original::new();
     for options in [&["--data-only"][..], &["--data-only", "--disable-triggers"]] {
-        let copy = original.restore_plain(&["--schema-only"]);
-        copy.psql(&original.dump(options));
+        let copy = original.db.restored(&["--schema-only"]);
+        copy.psql(&original.db.dump(options));
         let read = "TABLE totals ORDER BY 1; TABLE kept ORDER BY 1; SHOW CELLS picking";
         assert_eq!(copy.rows(read), original.db.rows(read));
         original.assert_works_in(&copy);
@@ -137,7 +122,7 @@ fn data_only_does_not_double_anything() {
 #[test]
 fn restored_things_hold_their_sources_and_drop_cleanly() {
     let original = Original::new();
-    let copy = original.restore_plain(&[]);
+    let copy = original.db.restored(&[]);
     copy.fails("DROP TABLE events").with_code(sqlstate::DEPENDENT_OBJECTS).naming("days");
     for db in [&original.db, &copy] {
         for thing in &original.things {

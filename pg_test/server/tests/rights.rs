@@ -10,11 +10,6 @@ fn shop() -> (Db, Conn, Conn) {
     (db, alice, bob)
 }
 
-#[track_caller]
-fn denied(conn: &Conn, sql: &str) {
-    conn.fails(sql).with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
-}
-
 const READS: [&str; 4] =
     ["TABLE totals", "SHOW THING totals", "SHOW THING totals KEYS ('1')", "SELECT asql.run('SHOW THING totals')"];
 
@@ -24,7 +19,7 @@ fn create_needs_select_and_trigger_on_every_source() {
     let create = format!("CREATE THING totals KEY orderno READS orders AS {TOTALS}");
     for missing in ["SELECT ON lines", "TRIGGER ON lines", "SELECT ON orders", "TRIGGER ON orders"] {
         db.run(&format!("GRANT SELECT, TRIGGER ON lines, orders TO bob; REVOKE {missing} FROM bob"));
-        denied(&bob, &create);
+        bob.assert_denied(&create);
     }
     db.run("GRANT TRIGGER ON orders TO bob");
     bob.run(&create);
@@ -40,9 +35,9 @@ fn create_needs_the_schemas_and_functions_too() {
          CREATE FUNCTION secret(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN n; END';
          REVOKE EXECUTE ON FUNCTION secret FROM PUBLIC",
     );
-    denied(&alice, &format!("CREATE THING closed.t KEY orderno AS {TOTALS}"));
-    denied(&alice, &format!("CREATE THING t KEY orderno INTO closed.t AS {TOTALS}"));
-    denied(&alice, "CREATE THING t KEY id AS SELECT id, sum(secret(qty)) FROM lines GROUP BY 1");
+    alice.assert_denied(&format!("CREATE THING closed.t KEY orderno AS {TOTALS}"));
+    alice.assert_denied(&format!("CREATE THING t KEY orderno INTO closed.t AS {TOTALS}"));
+    alice.assert_denied("CREATE THING t KEY id AS SELECT id, sum(secret(qty)) FROM lines GROUP BY 1");
 }
 
 #[test]
@@ -58,17 +53,17 @@ fn reading_takes_select_on_the_thing_and_nothing_else() {
     let (_db, alice, bob) = shop();
     alice.totals();
     for sql in READS.iter().chain(&["VERIFY THING totals", "EXPLAIN THING totals"]) {
-        denied(&bob, sql);
+        bob.assert_denied(sql);
     }
     assert_eq!(bob.things(), NO_ROWS);
 
     alice.run("GRANT SELECT ON totals TO bob");
     assert_eq!(READS.map(|sql| bob.rows(sql).len()), [3, 3, 1, 3]);
     assert_eq!(bob.things(), ["totals"]);
-    denied(&bob, "TABLE lines");
+    bob.assert_denied("TABLE lines");
 
     alice.run("REVOKE SELECT ON totals FROM bob");
-    READS.iter().for_each(|sql| denied(&bob, sql));
+    READS.iter().for_each(|sql| bob.assert_denied(sql));
 }
 
 #[test]
@@ -77,7 +72,7 @@ fn a_monitor_sees_every_thing_but_none_of_its_rows() {
     alice.totals();
     db.run("SET ROLE pg_monitor");
     assert_eq!(db.things(), ["totals"]);
-    denied(&db, "SHOW THING totals");
+    db.assert_denied("SHOW THING totals");
 }
 
 #[test]
@@ -85,10 +80,10 @@ fn only_the_owner_manages() {
     let (db, alice, bob) = shop();
     let totals = alice.totals();
     db.run("GRANT ALL ON totals, lines TO bob");
-    denied(&bob, "DROP THING totals");
-    denied(&bob, "REFRESH THING totals");
-    denied(&bob, "SELECT asql.run('DROP THING totals')");
-    denied(&bob, &format!("CREATE OR REPLACE THING totals KEY orderno AS {TOTALS}"));
+    bob.assert_denied("DROP THING totals");
+    bob.assert_denied("REFRESH THING totals");
+    bob.assert_denied("SELECT asql.run('DROP THING totals')");
+    bob.assert_denied(&format!("CREATE OR REPLACE THING totals KEY orderno AS {TOTALS}"));
     alice.run("REFRESH THING totals");
     db.assert_alive(&totals);
 }
@@ -100,11 +95,11 @@ fn hidden_objects_and_settings_are_closed_to_others() {
     alice.totals();
     alice.run("REVOKE ALL ON totals FROM bob");
     for relation in db.hidden_relations("rv") {
-        denied(&bob, &format!("TABLE {relation}"));
+        bob.assert_denied(&format!("TABLE {relation}"));
     }
-    denied(&bob, "DELETE FROM asql.catalog");
-    denied(&bob, "SET asql.test_clock = '2024-01-01'");
-    denied(&bob, "SET asql.syntax = off");
+    bob.assert_denied("DELETE FROM asql.catalog");
+    bob.assert_denied("SET asql.test_clock = '2024-01-01'");
+    bob.assert_denied("SET asql.syntax = off");
 }
 
 #[test]
@@ -173,7 +168,7 @@ fn an_expression_cannot_change_the_writers_role_or_session() {
     alice.thing("t", "KEY id", "SELECT id, sum(disguised(item)) FROM lines GROUP BY 1");
     let write = |command| format!("INSERT INTO lines (item) VALUES ('{command}')");
     for command in ["RESET ROLE", "SET SESSION AUTHORIZATION postgres", "CREATE TEMP TABLE orders ()"] {
-        denied(&db, &write(command));
+        db.assert_denied(&write(command));
     }
     db.run(&write("SET search_path = elsewhere"));
     assert_eq!(db.row("SHOW search_path"), "\"$user\", public");
@@ -195,9 +190,9 @@ fn an_owner_who_may_no_longer_read_a_source_gets_nothing_from_it() {
         db.assert_stale(&totals);
         db.run("INSERT INTO lines (orderno) VALUES (99)");
         for sql in READS.iter().chain(&["VERIFY THING totals", "REFRESH THING totals"]) {
-            denied(&alice, sql);
+            alice.assert_denied(sql);
         }
-        denied(&bob, "EXECUTE cached");
+        bob.assert_denied("EXECUTE cached");
         match alice.try_rows("SELECT * FROM kept WHERE orderno = 99") {
             Ok(rows) => assert_eq!(rows, NO_ROWS),
             Err(failure) => _ = failure.with_code(sqlstate::INSUFFICIENT_PRIVILEGE),
@@ -221,7 +216,7 @@ fn losing_a_role_loses_its_rights() {
     db.assert_alive(&totals);
     db.run(&format!("REVOKE {readers} FROM bob"));
     db.run("INSERT INTO lines (orderno) VALUES (99)");
-    denied(&bob, "TABLE totals");
+    bob.assert_denied("TABLE totals");
     db.run(&format!("GRANT {readers} TO bob"));
     db.assert_exact(&totals);
 }
@@ -233,14 +228,14 @@ fn a_new_owner_brings_its_own_rights() {
         let totals = alice.totals();
         db.run(hand_over);
         db.run("INSERT INTO lines (orderno) VALUES (99)");
-        denied(&alice, "TABLE totals");
-        denied(&bob, "TABLE totals");
+        alice.assert_denied("TABLE totals");
+        bob.assert_denied("TABLE totals");
 
         db.run("GRANT SELECT, TRIGGER ON lines TO bob; REVOKE ALL ON lines FROM alice");
         bob.run("REFRESH THING totals");
         db.assert_alive(&totals);
         for relation in db.hidden_relations("rv") {
-            denied(&alice, &format!("TABLE {relation}"));
+            alice.assert_denied(&format!("TABLE {relation}"));
         }
         bob.run("DROP THING totals");
     }

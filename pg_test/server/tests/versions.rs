@@ -202,7 +202,7 @@ fn maintain_allows_upkeep_of_tables_and_no_more() {
         alice.run(statement);
     }
     assert_eq!(db.rows("TABLE copied EXCEPT TABLE totals"), NO_ROWS);
-    alice.fails("PAUSE THING totals").with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
+    alice.assert_denied("PAUSE THING totals");
     db.assert_follows(&thing, &WRITES);
 }
 

@@ -56,7 +56,7 @@ fn a_hit_is_refused_once_the_query_would_be() {
         assert!(is_kept(&alice, "k", query), "{query}");
         db.run(&format!("REVOKE {right} FROM {holder}"));
         for conn in [&alice, &db.connect_as("alice")] {
-            conn.fails(&call("k", query)).with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
+            conn.assert_denied(&call("k", query));
         }
         alice.run("ROLLBACK");
     }
@@ -65,7 +65,7 @@ fn a_hit_is_refused_once_the_query_would_be() {
     db.run("GRANT SELECT ON summary TO alice");
     assert_eq!(alice.number(show), 1);
     db.run("REVOKE SELECT ON summary FROM alice");
-    alice.fails(show).with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
+    alice.assert_denied(show);
 }
 
 #[test]

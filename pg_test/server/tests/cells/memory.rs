@@ -108,19 +108,10 @@ fn one_transaction_stays_near_work_mem(keys: i64) {
     let db = private_shop(&[("work_mem", "1MB"), ("asql.cells_memory", "1GB")]);
     let set = db.picking();
     db.run("DROP INDEX lines_by_order; ALTER TABLE lines DROP CONSTRAINT lines_pkey; UPDATE lines SET qty = 1");
-    let private_bytes = || {
-        let status = fs::read_to_string(format!("/proc/{}/status", db.pid)).unwrap();
-        let mut words = status.split_whitespace().skip_while(|&word| word != "RssAnon:");
-        words.nth(1).unwrap().parse::<i64>().unwrap() * KIB
-    };
     // PostgreSQL itself keeps each row's trigger event in memory until the statement ends.
-    let allowance = private_bytes() + 16 * KIB * KIB + 16 * keys;
-    let insert = db.start(&format!("INSERT INTO lines (orderno) SELECT generate_series(1, {keys})"));
-    while !insert.is_done() {
-        assert!(private_bytes() < allowance);
-        std::thread::sleep(std::time::Duration::from_millis(5));
-    }
-    insert.finish();
+    let allowance = 16 * KIB * KIB + 16 * keys;
+    let growth = db.peak_growth(&format!("INSERT INTO lines (orderno) SELECT generate_series(1, {keys})"));
+    assert!(growth < allowance as u64, "the backend grew by {growth} bytes");
     // The load may take long, but it must not stand still or start over.
     while db.status(&set, "state") != "active" {
         let bytes = db.counter(&set, "bytes");

@@ -15,7 +15,5 @@ use crate::harness::{Db, Server, shop};
 
 /// For a test that restarts or reconfigures its server, or measures its memory.
 fn private_shop(settings: &[(&str, &str)]) -> Db {
-    let db = Server::private(settings).database();
-    db.run(shop::TABLES);
-    db
+    Server::private(settings).database_with(shop::TABLES)
 }

@@ -1,6 +1,6 @@
 //! No one gains rights. Alice owns the sets; Bob has only what each test grants him.
 
-use crate::harness::{Conn, Db, NO_ROWS, Thing, sqlstate};
+use crate::harness::{Conn, Db, NO_ROWS, Thing};
 
 const READS: [&str; 5] = [
     "TABLE picking",
@@ -17,18 +17,13 @@ fn shop() -> (Db, Conn, Conn) {
     (db, alice, bob)
 }
 
-#[track_caller]
-fn denied(conn: &Conn, sql: &str) {
-    conn.fails(sql).with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
-}
-
 #[test]
 fn create_needs_select_and_trigger_and_no_row_security() {
     let (db, alice, bob) = shop();
     let create = "CREATE CELLS s ON lines KEY orderno (n COUNT)";
     for only in ["SELECT", "TRIGGER"] {
         db.run(&format!("REVOKE ALL ON lines FROM bob; GRANT {only} ON lines TO bob"));
-        denied(&bob, create);
+        bob.assert_denied(create);
     }
     db.run("ALTER TABLE lines ENABLE ROW LEVEL SECURITY");
     alice.fails(create).as_refusal().naming("lines");
@@ -39,7 +34,7 @@ fn reading_takes_select_on_the_set_and_nothing_else() {
     let (_db, alice, bob) = shop();
     alice.picking();
     for sql in READS.iter().chain(&["VERIFY CELLS picking", "SHOW CELLS picking ACTS"]) {
-        denied(&bob, sql);
+        bob.assert_denied(sql);
     }
     assert_eq!(bob.sets(), NO_ROWS);
 
@@ -52,7 +47,7 @@ fn reading_takes_select_on_the_set_and_nothing_else() {
     assert_eq!(bob.sets(), ["picking"]);
 
     alice.run("REVOKE SELECT ON picking FROM bob");
-    READS.iter().for_each(|sql| denied(&bob, sql));
+    READS.iter().for_each(|sql| bob.assert_denied(sql));
 }
 
 #[test]
@@ -61,7 +56,7 @@ fn a_monitor_sees_every_set_but_none_of_its_keys() {
     let set = alice.picking();
     db.run("SET ROLE pg_monitor");
     assert_eq!(db.status(&set, "state, keys"), "active|3");
-    denied(&db, "SHOW CELLS picking");
+    db.assert_denied("SHOW CELLS picking");
 }
 
 #[test]
@@ -69,9 +64,9 @@ fn only_the_owner_manages() {
     let (db, alice, bob) = shop();
     let set = alice.picking();
     db.run("GRANT ALL ON picking, lines TO bob");
-    denied(&bob, "DROP CELLS picking");
-    denied(&bob, "CREATE OR REPLACE CELLS picking ON lines KEY orderno (n COUNT)");
-    denied(&bob, "ALTER SYSTEM SET asql.cells_memory = 0");
+    bob.assert_denied("DROP CELLS picking");
+    bob.assert_denied("CREATE OR REPLACE CELLS picking ON lines KEY orderno (n COUNT)");
+    bob.assert_denied("ALTER SYSTEM SET asql.cells_memory = 0");
     db.assert_alive(&set);
     alice.run("DROP CELLS picking");
 }
@@ -115,7 +110,7 @@ fn an_owner_who_may_no_longer_read_the_table_gets_nothing_from_it() {
         db.run(lose);
         db.assert_stale(&set);
         db.run("INSERT INTO lines (orderno) VALUES (99)");
-        READS.iter().chain(&["EXECUTE cached"]).for_each(|sql| denied(&alice, sql));
+        READS.iter().chain(&["EXECUTE cached"]).for_each(|sql| alice.assert_denied(sql));
         db.run(regain);
         db.assert_loads(&set);
     }
@@ -127,7 +122,7 @@ fn a_set_follows_reassign_owned_and_goes_with_drop_owned() {
     db.run("GRANT SELECT, TRIGGER ON lines TO bob");
     let set = alice.picking();
     db.run("REASSIGN OWNED BY alice TO bob");
-    denied(&alice, "TABLE picking");
+    alice.assert_denied("TABLE picking");
     bob.assert_loads(&set);
     db.run("DROP OWNED BY bob; DELETE FROM lines");
     assert_eq!(db.sets(), NO_ROWS);

@@ -6,7 +6,7 @@ use asql_peers::HttpServer;
 use serde_json::json;
 
 use super::{add_fault, body, create_alarms, push, wait_for_failure, wait_until_drained};
-use crate::harness::{Db, NO_ROWS, Server, output_of, sqlstate};
+use crate::harness::{Db, NO_ROWS, Server, sqlstate};
 
 const CONFIG_FILE_ERROR: &str = "F0000";
 
@@ -90,7 +90,7 @@ fn a_value_is_in_no_error_log_view_statistic_or_dump() {
             (shown("TABLE asql.cells; TABLE asql.jobs; TABLE asql.acts"), "{{secret:token}}"),
             (shown("SELECT name, encode(sealed, 'escape') FROM asql.secret"), "token"),
             (shown("SELECT query FROM pg_stat_statements"), "faults"),
-            (output_of(&mut db.command("pg_dump"), ""), "asql.secret"),
+            (db.dump(&[]), "asql.secret"),
             (db.server.log(), "CREATE SECRET token"),
         ] {
             assert!(text.contains(landmark), "no {landmark} in {text}");

@@ -265,7 +265,7 @@ fn asql_outbound_is_needed_at_create_and_at_each_run() {
     let create = format!("CREATE QUEUE calls NOTIFY '{}'", receiver.url("/"));
     alice.fails(&create).with_code(sqlstate::INSUFFICIENT_PRIVILEGE).naming("asql.outbound").with_hint().at("NOTIFY");
     let alter = format!("ALTER ROLE alice IN DATABASE {}", db.name);
-    alice.fails(&format!("{alter} SET asql.outbound = on")).with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
+    alice.assert_denied(&format!("{alter} SET asql.outbound = on"));
 
     db.run(&format!("{alter} SET asql.outbound = on"));
     alice.run(&create);

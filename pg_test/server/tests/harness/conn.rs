@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 
 use postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
-use super::{Failure, wait_until};
+use super::{Failure, private_kibibytes, sqlstate, wait_until};
 
 /// Clones share one backend.
 #[derive(Clone)]
@@ -139,6 +139,15 @@ impl Conn {
         }
     }
 
+    #[track_caller]
+    pub fn assert_denied(&self, sql: &str) {
+        self.fails(sql).with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
+    }
+
+    pub fn set_clock(&self, time: &str) {
+        self.run(&format!("SET asql.test_clock = '{time}'"));
+    }
+
     pub fn begin(&self, isolation: &str) {
         self.run(&format!("BEGIN ISOLATION LEVEL {isolation}"));
     }
@@ -158,6 +167,20 @@ impl Conn {
     pub fn start(&self, sql: &str) -> Pending {
         let (conn, text) = (self.clone(), sql.to_owned());
         Pending { conn: self.clone(), sql: sql.to_owned(), answer: thread::spawn(move || conn.try_rows(&text)) }
+    }
+
+    /// Runs `sql`, and gives the most bytes by which the backend's private memory grew meanwhile.
+    #[track_caller]
+    pub fn peak_growth(&self, sql: &str) -> u64 {
+        let size = || private_kibibytes(self.pid).expect("the backend has left") * 1024;
+        let (before, pending) = (size(), self.start(sql));
+        let mut peak = before;
+        while !pending.is_done() {
+            peak = peak.max(size());
+            thread::sleep(std::time::Duration::from_millis(5));
+        }
+        pending.finish();
+        peak - before
     }
 
     /// Runs `churn` twice: the first time fills the caches, and the second must add next to nothing.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use asql_cluster::Cluster;
 use postgres::NoTls;
@@ -52,6 +53,14 @@ impl Server {
         db
     }
 
+    /// Has the extension, and whatever `setup` makes.
+    #[track_caller]
+    pub fn database_with(&self, setup: &str) -> Db {
+        let db = self.database();
+        db.run(setup);
+        db
+    }
+
     pub fn database_without_extension(&self) -> Db {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let name = format!("test_{}", NEXT.fetch_add(1, Ordering::Relaxed));
@@ -88,9 +97,7 @@ impl Db {
     /// Has the extension, and whatever `setup` makes.
     #[track_caller]
     pub fn with(setup: &str) -> Db {
-        let db = Db::empty();
-        db.run(setup);
-        db
+        Server::shared().database_with(setup)
     }
 
     pub fn connect(&self) -> Conn {
@@ -103,13 +110,32 @@ impl Db {
         Conn::open(config)
     }
 
+    /// How another server reaches this database.
+    pub fn address(&self) -> String {
+        format!(
+            "host={} port={} user=postgres dbname={}",
+            self.server.dir().display(),
+            self.row("SHOW port"),
+            self.name
+        )
+    }
+
     /// Replaces the connection that a restart has ended.
     pub fn reconnect(&mut self) {
         self.conn = self.connect();
     }
 
+    #[track_caller]
+    pub fn restart_promptly(&mut self) {
+        let start = Instant::now();
+        self.server.restart();
+        assert!(start.elapsed() < Duration::from_secs(30), "the restart took {:?}", start.elapsed());
+        self.reconnect();
+    }
+
     /// Sends `SIGKILL` to one of this server's processes, and reconnects once the server has recovered.
     pub fn kill_and_recover(&mut self, pid: i32) {
+        assert_ne!(pid, self.pid, "only the end of another connection shows that the server has noticed");
         output_of(Command::new("sh").args(["-c", &format!("kill -9 {pid}")]), "");
         wait_until("the server notices the crash", || self.try_rows("SELECT").is_err());
         wait_until("the server has recovered", || self.server.config(&self.name).connect(NoTls).is_ok());
@@ -132,11 +158,25 @@ impl Db {
         output.lines().map(str::to_owned).collect()
     }
 
+    #[track_caller]
+    pub fn dump(&self, options: &[&str]) -> String {
+        output_of(self.command("pg_dump").args(options), "")
+    }
+
+    /// Fills this database from a parallel dump of `original`. The `options` are for `pg_restore`.
+    #[track_caller]
+    pub fn restore_archive_of(&self, original: &Db, options: &[&str]) {
+        let archive = self.server.dir().join(&self.name);
+        original.dump(&["--format=directory", "--jobs=2", "--no-sync", "--file", archive.to_str().unwrap()]);
+        let mut restore = self.command("pg_restore");
+        output_of(restore.args(["--exit-on-error", "--dbname", &self.name]).args(options).arg(archive), "");
+    }
+
     /// A new database, restored from a plain dump of this one.
     #[track_caller]
     pub fn restored(&self, options: &[&str]) -> Db {
         let copy = self.server.database_without_extension();
-        copy.psql(&output_of(self.command("pg_dump").args(options), ""));
+        copy.psql(&self.dump(options));
         copy
     }
 

@@ -7,6 +7,7 @@ mod failure;
 mod gate;
 mod set;
 pub mod shop;
+mod standby;
 mod thing;
 
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ pub use conn::{Conn, Pending};
 pub use db::{Db, Server, output_of};
 pub use failure::{Failure, sqlstate};
 pub use gate::{Gate, Stall};
+pub use standby::Standby;
 pub use thing::Thing;
 
 pub const ISOLATION_LEVELS: [&str; 3] = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"];
@@ -33,4 +35,10 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(2));
     }
+}
+
+/// Rust's heap and PostgreSQL's alike, without shared buffers and mapped files. `None` if the process has left.
+pub fn private_kibibytes(pid: impl std::fmt::Display) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse().ok())
 }

@@ -1,8 +1,6 @@
 //! A slow job, or an open transaction, holds up no one else.
 
-use super::{
-    NOTE_PAYLOAD, database, drain, overtake, private_database, push, push_with, queue, ran, release, stall, until,
-};
+use super::{NOTE_PAYLOAD, database, drain, overtake, private_database, push, push_with, queue, ran, release, stall};
 use crate::harness::NO_ROWS;
 
 #[test]
@@ -28,7 +26,7 @@ fn a_lane_goes_on_when_its_next_job_is_cancelled_as_the_first_ends() {
     canceller.run(&format!("BEGIN; CANCEL JOB {}", ids[1]));
     assert!(db.holds(&format!("asql.done({lease})")));
     canceller.run("COMMIT");
-    until(&db, &format!("EXISTS (SELECT FROM asql.claim('q') WHERE id = {})", ids[2]));
+    db.until(&format!("EXISTS (SELECT FROM asql.claim('q') WHERE id = {})", ids[2]));
 }
 
 #[test]
@@ -39,12 +37,12 @@ fn one_roles_endless_jobs_leave_a_worker_for_others_and_can_be_dropped() {
         alice.run(&format!("CREATE CRON {cron} '0 0 29 2 *' DO SELECT pg_sleep(1e6) TO CURRENT_USER; RUN CRON {cron}"));
     }
     let sleepers = "(SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep')";
-    until(&db, &format!("{sleepers} >= 2"));
+    db.until(&format!("{sleepers} >= 2"));
     overtake(&db);
     alice.run("DROP CRON a; DROP CRON b");
-    until(&db, "EXISTS (SELECT FROM asql.jobs WHERE source = 'c' AND state = 'running')");
+    db.until("EXISTS (SELECT FROM asql.jobs WHERE source = 'c' AND state = 'running')");
     alice.run(&format!("CANCEL JOB {}", alice.number("SELECT id FROM asql.jobs")));
-    until(&db, &format!("{sleepers} = 0"));
+    db.until(&format!("{sleepers} = 0"));
     assert_eq!(drain(&db), NO_ROWS);
 }
 

@@ -1,6 +1,6 @@
 //! Cron. A test moves a cron's next run instead of waiting for it.
 
-use super::{STALLED, database, drain, private_database, release, stall, until};
+use super::{STALLED, database, drain, private_database, release, stall};
 use crate::harness::{Conn, NO_ROWS, sqlstate};
 
 /// Makes a cron that is due only on leap days.
@@ -17,7 +17,7 @@ fn miss_times(conn: &Conn) {
 
 #[track_caller]
 fn until_rescheduled(conn: &Conn, name: &str) {
-    until(conn, &format!("next_run > now() FROM asql.crons WHERE cron = '{name}'"));
+    conn.until(&format!("next_run > now() FROM asql.crons WHERE cron = '{name}'"));
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn a_lone_statement_may_need_transactions_of_its_own() {
     {
         cron(&db, name, statement);
         db.run(&format!("RUN CRON {name}"));
-        until(&db, &format!("last_run IS NOT NULL FROM asql.crons WHERE cron = '{name}'"));
+        db.until(&format!("last_run IS NOT NULL FROM asql.crons WHERE cron = '{name}'"));
         assert_eq!(db.rows("SELECT last_error FROM asql.crons WHERE failed > 0"), NO_ROWS);
         assert!(db.holds("reltuples = 100 FROM pg_class WHERE oid = 't'::regclass"));
     }
@@ -143,7 +143,7 @@ fn only_its_owner_sees_and_manages_a_cron() {
     cron(&alice, "c", "SELECT note('hers')");
     let replace = "CREATE OR REPLACE CRON c '* * * * *' DO SELECT 1 TO CURRENT_USER";
     for sql in ["RUN CRON c", "PAUSE CRON c", "DROP CRON c", replace] {
-        bob.fails(sql).with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
+        bob.assert_denied(sql);
     }
     assert_eq!(bob.rows("SHOW CRONS"), NO_ROWS);
     assert_eq!(alice.pick(&["cron", "schedule"], "SHOW CRONS"), ["c|0 0 29 2 *"]);

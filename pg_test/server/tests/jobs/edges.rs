@@ -4,7 +4,7 @@ use std::thread;
 
 use fastrand::Rng;
 
-use super::{SET, database, drain, drain_sorted, overtake, postpone_failed, private_database, ran, until};
+use super::{SET, database, drain, drain_sorted, overtake, postpone_failed, private_database, ran};
 use crate::harness::{Db, Gate, NO_ROWS, Thing, wait_until};
 
 fn with_set(db: Db) -> Db {
@@ -167,7 +167,7 @@ fn a_failed_action_holds_up_only_its_key_whose_next_change_tries_it_again() {
     db.run("INSERT INTO broken VALUES ('rise 1'); INSERT INTO t VALUES (1, 1, true)");
     postpone_failed(&db);
     db.run("DELETE FROM broken; INSERT INTO t VALUES (2, 2, true)");
-    until(&db, "EXISTS (TABLE ran)");
+    db.until("EXISTS (TABLE ran)");
     overtake(&db);
     assert_eq!(ran(&db), ["rise 2"]);
     // This change turns no bit.

@@ -1,12 +1,9 @@
 //! Holding jobs, copies of a database, and the workers' life on a server.
 
-use std::time::{Duration, Instant};
-
 use super::{
     SET, database, database_on, drain, drain_sorted, overtake, private_database, push, push_with, queue, ran, stall,
-    until,
 };
-use crate::harness::{Conn, Db, NO_ROWS, Server, output_of, sqlstate, wait_until};
+use crate::harness::{Conn, Db, NO_ROWS, Server, private_kibibytes, sqlstate, wait_until};
 
 /// Ends the test's own connection to `db`.
 fn disconnect(admin: &Conn, db: &Db) {
@@ -80,9 +77,7 @@ fn assert_starts_held(copy: &Db, original: &Db) {
 #[test]
 fn a_restored_database_starts_held_with_its_jobs() {
     let original = original();
-    let copy = Server::shared().database_without_extension();
-    copy.psql(&output_of(&mut original.command("pg_dump"), ""));
-    assert_starts_held(&copy, &original);
+    assert_starts_held(&original.restored(&[]), &original);
 }
 
 #[test]
@@ -124,18 +119,10 @@ fn a_running_job_does_not_hold_up_drop_database() {
     let admin = database_on(&db.server);
     db.run("CREATE QUEUE q DO SELECT pg_sleep(300) TO CURRENT_USER");
     push(&db, "slow");
-    until(&db, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')");
+    db.until("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')");
     disconnect(&admin, &db);
     admin.run(&format!("DROP DATABASE {}", db.name));
     overtake(&admin);
-}
-
-#[track_caller]
-fn restart_promptly(db: &mut Db) {
-    let start = Instant::now();
-    db.server.restart();
-    assert!(start.elapsed() < Duration::from_secs(30), "the restart took {:?}", start.elapsed());
-    db.reconnect();
 }
 
 #[test]
@@ -143,7 +130,7 @@ fn a_job_that_a_shutdown_cuts_short_runs_afterwards() {
     let mut db = private_database(&[]);
     queue(&db, "");
     stall(&db, "cut short", || push(&db, "cut short"));
-    restart_promptly(&mut db);
+    db.restart_promptly();
     assert_eq!(drain(&db), ["cut short"]);
 }
 
@@ -154,9 +141,9 @@ fn a_fast_shutdown_does_not_wait_for_a_workers_synchronous_standby() {
     db.run(&format!("ALTER DATABASE {} SET synchronous_commit = on", db.name));
     queue(&db, "");
     push(&db, "once");
-    until(&db, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')");
+    db.until("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')");
     db.run("ALTER SYSTEM SET synchronous_standby_names = ''");
-    restart_promptly(&mut db);
+    db.restart_promptly();
     assert_eq!(drain(&db), ["once"]);
 }
 
@@ -188,7 +175,7 @@ fn a_worker_rebuilds_a_thing_whose_rights_came_back_unseen() {
     assert!(db.holds("stale IS NOT NULL FROM asql.catalog"));
     elsewhere.run("GRANT readers TO alice");
     // It would otherwise look again after a minute.
-    restart_promptly(&mut db);
+    db.restart_promptly();
     db.wait_for_state(&thing, "active");
     assert_eq!(db.rows("TABLE kinds"), ["1|1"]);
 }
@@ -197,11 +184,7 @@ fn a_worker_rebuilds_a_thing_whose_rights_came_back_unseen() {
 fn worker_kibibytes(db: &Db) -> u64 {
     let pids =
         db.rows("SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'asql%' AND datname = current_database()");
-    let size = |pid: &String| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.split_whitespace().skip_while(|&word| word != "RssAnon:").nth(1)?.parse::<u64>().ok()
-    };
-    pids.iter().filter_map(size).max().unwrap_or(0)
+    pids.iter().filter_map(private_kibibytes).max().unwrap_or(0)
 }
 
 #[test]
@@ -221,12 +204,12 @@ fn assert_left_small(jobs: u32) {
     db.run("CREATE SEQUENCE passed; CREATE QUEUE q DO SELECT nextval('passed'), JOB.payload TO CURRENT_USER");
     db.run(&format!("SELECT count(asql.push('q', to_jsonb(i))) FROM generate_series(1, {jobs}) i"));
     let size_at = |percent: u32| {
-        until(&db, &format!("last_value >= {percent} * {jobs} / 100 FROM passed"));
+        db.until(&format!("last_value >= {percent} * {jobs} / 100 FROM passed"));
         worker_kibibytes(&db)
     };
     let (early, late) = ((1..=10).map(size_at).max().unwrap(), (11..=100).map(size_at).max().unwrap());
     assert!(early > 0, "no worker was measured");
     assert!(late < early + 8 * 1024, "a worker grew from {early} to {late} KiB");
-    until(&db, "NOT EXISTS (TABLE asql.job)");
-    until(&db, &format!("pg_relation_size('asql.job') < 10 * {jobs}"));
+    db.until("NOT EXISTS (TABLE asql.job)");
+    db.until(&format!("pg_relation_size('asql.job') < 10 * {jobs}"));
 }

@@ -10,7 +10,7 @@ mod owners;
 mod queues;
 mod sql_actions;
 
-use crate::harness::{Conn, Db, Server, wait_until};
+use crate::harness::{Conn, Db, Server};
 
 /// `note` records its text. It fails while the text is in `broken`, and waits while a test has stalled it.
 const TABLES: &str = "
@@ -40,9 +40,7 @@ fn database() -> Db {
 }
 
 fn database_on(server: &Server) -> Db {
-    let db = server.database();
-    db.run(TABLES);
-    db
+    server.database_with(TABLES)
 }
 
 /// For a test that keeps a worker to itself, changes roles, or restarts or reconfigures its server.
@@ -67,11 +65,6 @@ fn push_with(conn: &Conn, payload: &str, options: &str) -> i64 {
 }
 
 #[track_caller]
-fn until(conn: &Conn, condition: &str) {
-    wait_until(condition, || conn.holds(condition));
-}
-
-#[track_caller]
 fn ran(conn: &Conn) -> Vec<String> {
     conn.rows("SELECT what FROM ran ORDER BY n")
 }
@@ -79,7 +72,7 @@ fn ran(conn: &Conn) -> Vec<String> {
 /// Waits until only dead jobs are left, and gives what has run since the last call.
 #[track_caller]
 fn drain(conn: &Conn) -> Vec<String> {
-    until(conn, "NOT EXISTS (SELECT FROM asql.jobs WHERE state <> 'dead')");
+    conn.until("NOT EXISTS (SELECT FROM asql.jobs WHERE state <> 'dead')");
     conn.rows("WITH taken AS (DELETE FROM ran RETURNING *) SELECT what FROM taken ORDER BY n")
 }
 
@@ -96,13 +89,13 @@ fn drain_sorted(conn: &Conn) -> Vec<String> {
 fn overtake(conn: &Conn) {
     conn.run("CREATE QUEUE IF NOT EXISTS overtaking DO SELECT 1 TO CURRENT_USER");
     let id = conn.number("SELECT asql.push('overtaking', '1')");
-    until(conn, &format!("NOT EXISTS (SELECT FROM asql.jobs WHERE id = {id})"));
+    conn.until(&format!("NOT EXISTS (SELECT FROM asql.jobs WHERE id = {id})"));
 }
 
 /// Waits for a job to fail, and moves its next try out of the test's reach. Gives its id.
 #[track_caller]
 fn postpone_failed(conn: &Conn) -> i64 {
-    until(conn, "EXISTS (SELECT FROM asql.job WHERE last_error IS NOT NULL)");
+    conn.until("EXISTS (SELECT FROM asql.job WHERE last_error IS NOT NULL)");
     conn.number("UPDATE asql.job SET run_at = now() + '1 hour' WHERE last_error IS NOT NULL RETURNING id")
 }
 
@@ -111,7 +104,7 @@ fn postpone_failed(conn: &Conn) -> i64 {
 fn stall<T>(conn: &Conn, what: &str, start: impl FnOnce() -> T) -> T {
     conn.run(&format!("SELECT pg_advisory_lock(hashtext('{what}'))"));
     let started = start();
-    until(conn, &format!("EXISTS (SELECT {STALLED})"));
+    conn.until(&format!("EXISTS (SELECT {STALLED})"));
     started
 }
 

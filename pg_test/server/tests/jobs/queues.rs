@@ -2,7 +2,7 @@
 
 use super::{
     NOTE_PAYLOAD, STALLED, database, drain, drain_sorted, overtake, postpone_failed, private_database, push, push_with,
-    queue, ran, release, stall, until,
+    queue, ran, release, stall,
 };
 use crate::harness::{Conn, NO_ROWS, sqlstate};
 
@@ -66,7 +66,7 @@ fn a_delayed_job_runs_at_its_time_and_holds_up_no_other() {
     let start = db.row("SELECT now()");
     push_with(&db, "later", "delay => '1 hour'");
     push_with(&db, "soon", "delay => '1 second'");
-    until(&db, "EXISTS (TABLE ran)");
+    db.until("EXISTS (TABLE ran)");
     assert_eq!(db.row(&format!("SELECT what, at - '{start}'::timestamptz >= '1 second' FROM ran")), "soon|t");
     assert_eq!(db.pick(&["state", "payload", "tries"], "SHOW QUEUE q"), [r#"waiting|"later"|0"#]);
 }
@@ -95,7 +95,7 @@ fn a_job_that_waits_for_a_later_try_holds_up_only_its_lane() {
             push_with(&db, payload, &format!("lane => {lane}"));
         }
         let id = postpone_failed(&db);
-        until(&db, "EXISTS (SELECT FROM ran WHERE what = 'free')");
+        db.until("EXISTS (SELECT FROM ran WHERE what = 'free')");
         assert_eq!(ran(&db), ["b", "free"]);
         db.run(&format!("DELETE FROM broken; {way_out} JOB {id}"));
         assert_eq!(drain(&db), expected);
@@ -118,7 +118,7 @@ fn a_queue_runs_one_job_at_a_time_unless_it_has_concurrency() {
     queue(&db, "CONCURRENCY 2");
     stall(&db, "slow", || push(&db, "slow"));
     push(&db, "quick");
-    until(&db, "EXISTS (SELECT FROM ran WHERE what = 'quick')");
+    db.until("EXISTS (SELECT FROM ran WHERE what = 'quick')");
     release(&db);
     assert_eq!(drain(&db), ["slow", "quick"]);
 }

@@ -38,7 +38,5 @@ const PARTITIONED: &str = "
     CREATE LIVE ON p";
 
 fn private_database(settings: &[(&str, &str)]) -> Db {
-    let db = Server::private(settings).database();
-    db.run(TABLE);
-    db
+    Server::private(settings).database_with(TABLE)
 }

@@ -2,7 +2,7 @@
 
 use super::{Follower, PARTITIONED, TABLE};
 use crate::harness::shop::{PICKING, TOTALS};
-use crate::harness::{Db, Server, Thing, output_of};
+use crate::harness::{Db, Server, Thing};
 
 const LIVES: &str = "TABLE asql.lives ORDER BY 1";
 
@@ -20,10 +20,6 @@ fn original() -> Db {
     }
     db.run("DELETE FROM t WHERE id = 1");
     db
-}
-
-fn dump(db: &Db, options: &[&str]) -> String {
-    output_of(db.command("pg_dump").args(options), "")
 }
 
 fn assert_live_in(copy: &Db, lives: &[String]) {
@@ -45,7 +41,7 @@ fn plain_and_schema_only() {
     let mut follower = Follower::new(&db, "t");
     for options in [&[][..], &["--schema-only"]] {
         let copy = Server::shared().database_without_extension();
-        copy.psql(&dump(&db, options));
+        copy.psql(&db.dump(options));
         assert_live_in(&copy, &db.rows(LIVES));
         follower.conn = copy.connect();
         follower.assert_must_restart();
@@ -55,12 +51,7 @@ fn plain_and_schema_only() {
 #[test]
 fn parallel() {
     let (db, copy) = (original(), Server::shared().database_without_extension());
-    let archive = copy.server.dir().join(&copy.name);
-    dump(&db, &["--format=directory", "--no-sync", "--file", archive.to_str().unwrap()]);
-    output_of(
-        copy.command("pg_restore").args(["--exit-on-error", "--jobs=4", "--dbname", &copy.name]).arg(archive),
-        "",
-    );
+    copy.restore_archive_of(&db, &["--jobs=4"]);
     assert_live_in(&copy, &db.rows(LIVES));
 }
 
@@ -68,7 +59,7 @@ fn parallel() {
 fn over_itself_with_clean() {
     let db = original();
     // pg_dump's own script cannot drop a partition's primary key, so the partitions go first.
-    let script = dump(&db, &["--clean", "--if-exists"]);
+    let script = db.dump(&["--clean", "--if-exists"]);
     let (lives, mut follower) = (db.rows(LIVES), Follower::new(&db, "t"));
     db.run("DROP TABLE p");
     db.psql(&script);

@@ -2,7 +2,7 @@
 
 use asql_peers::HttpServer;
 
-use super::{json, set_clock};
+use super::json;
 use crate::harness::{Db, NO_ROWS, Server};
 
 const QUOTA: &str = include_str!("../../../../examples/quota/quota.sql");
@@ -48,6 +48,6 @@ fn month_to_date_dashboard() {
         ["active"; 2]
     );
 
-    set_clock(&db, &db.row("SELECT date_trunc('month', now()) + '1 month'"));
+    db.set_clock(&db.row("SELECT date_trunc('month', now()) + '1 month'"));
     assert_eq!(db.rows("TABLE dashboard"), NO_ROWS);
 }

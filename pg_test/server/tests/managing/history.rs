@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::{LOWER, RAISE, history, set_clock, shop, total, totals, totals_as_of};
+use super::{LOWER, RAISE, history, shop, total, totals, totals_as_of};
 use crate::harness::{Db, NO_ROWS, sqlstate, wait_until};
 
 const AT_FIRST: [&str; 3] = ["1|2|5", "2|1|5", "3|3|12"];
@@ -16,7 +16,7 @@ fn stored_rows(db: &Db) -> i64 {
 #[test]
 fn history_gives_each_change_with_its_time_and_cause_oldest_first() {
     let db = shop();
-    set_clock(&db, "2124-03-01 00:00+00");
+    db.set_clock("2124-03-01 00:00+00");
     let thing = totals(&db, "KEEP 30 DAYS", "");
     db.assert_incremental(&thing, || {
         let writes = [
@@ -26,7 +26,7 @@ fn history_gives_each_change_with_its_time_and_cause_oldest_first() {
             "DELETE FROM lines WHERE orderno = 9",
         ];
         for (day, write) in (2..).zip(writes) {
-            set_clock(&db, &format!("2124-03-0{day} 00:00+00"));
+            db.set_clock(&format!("2124-03-0{day} 00:00+00"));
             db.run(write);
         }
     });
@@ -167,9 +167,9 @@ fn a_write_that_was_open_when_keep_came_is_recorded() {
 #[test]
 fn a_time_before_the_history_is_refused_naming_the_earliest() {
     let db = shop();
-    set_clock(&db, "2124-03-01 13:00+00");
+    db.set_clock("2124-03-01 13:00+00");
     totals(&db, "KEEP 2 DAYS", "");
-    set_clock(&db, "2124-03-02 13:00+00");
+    db.set_clock("2124-03-02 13:00+00");
     db.fails("SHOW THING totals AS OF '2124-03-01 12:59+00'")
         .with_code(sqlstate::INVALID_PARAMETER)
         .naming("2124-03-01 13:00:00");
@@ -195,10 +195,10 @@ fn a_time_at_which_the_thing_was_paused_is_refused() {
 #[test]
 fn a_new_day_is_a_change_that_dates_from_its_refresh() {
     let db = shop();
-    set_clock(&db, "2124-03-01 13:00+00");
+    db.set_clock("2124-03-01 13:00+00");
     let query = "SELECT orderno, sum(qty) * extract(day FROM current_date) AS qty FROM lines GROUP BY 1";
     db.thing("t", "KEY orderno KEEP 9 DAYS", query);
-    set_clock(&db, "2124-03-02 06:00+00");
+    db.set_clock("2124-03-02 06:00+00");
     db.run("REFRESH THING t");
     assert_eq!(history(&db, "t", "1"), ["5>10"]);
     for (time, qty) in [("03-01 23:59", "5"), ("03-02 00:00", "5"), ("03-02 05:59", "5"), ("03-02 06:00", "10")] {
@@ -227,13 +227,13 @@ fn history_goes_on_through_a_replace_and_other_ddl() {
 fn the_worker_prunes_what_is_too_old_and_as_of_stays_right() {
     let db = shop();
     let hours_ago = |hours| db.row(&format!("SELECT now() - interval '{hours} hours'"));
-    set_clock(&db, &hours_ago(240));
+    db.set_clock(&hours_ago(240));
     totals(&db, "KEEP 30 DAYS", "");
     for (hours, write) in [(200, "UPDATE lines SET qty = 99 WHERE id = 1"), (100, RAISE), (10, LOWER)] {
-        set_clock(&db, &hours_ago(hours));
+        db.set_clock(&hours_ago(hours));
         db.run(write);
     }
-    set_clock(&db, "");
+    db.set_clock("");
     let rows = stored_rows(&db);
     db.run("SET THING totals KEEP 2 DAYS");
     wait_until("the old records are gone", || stored_rows(&db) < rows);

@@ -30,9 +30,7 @@ fn shop() -> Db {
 }
 
 fn shop_on(server: &Server) -> Db {
-    let db = server.database();
-    db.run(&format!("{}; {}", shop::TABLES, acts::TABLE));
-    db
+    server.database_with(&format!("{}; {}", shop::TABLES, acts::TABLE))
 }
 
 /// A clause that notes the key and the quantity, like `big 1 10`.
@@ -74,10 +72,6 @@ fn cursor(conn: &Conn, thing: &str) -> String {
 #[track_caller]
 fn has_changed(conn: &Conn, thing: &str, cursor: &str) -> bool {
     conn.row(&format!("WAIT THING {thing} SINCE '{cursor}' TIMEOUT 0")).ends_with("|t")
-}
-
-fn set_clock(conn: &Conn, time: &str) {
-    conn.run(&format!("SET asql.test_clock = '{time}'"));
 }
 
 #[track_caller]

@@ -3,7 +3,7 @@
 use super::{LOWER, RAISE, history, shop, totals, totals_as_of, when_big};
 use crate::harness::acts::note;
 use crate::harness::shop::SALES;
-use crate::harness::{Db, NO_ROWS, Thing, output_of};
+use crate::harness::{Db, NO_ROWS, Thing};
 
 const DEFINITIONS: &str = "SELECT definition FROM asql.things ORDER BY thing";
 
@@ -61,7 +61,7 @@ fn the_schema_and_then_the_data_restore_quietly() {
     let (db, things) = original();
     let copy = db.restored(&["--schema-only"]);
     assert_eq!(copy.rows(DEFINITIONS), db.rows(DEFINITIONS));
-    copy.psql(&output_of(db.command("pg_dump").arg("--data-only"), ""));
+    copy.psql(&db.dump(&["--data-only"]));
     assert_works(&copy, &things);
 }
 

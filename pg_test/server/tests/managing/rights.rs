@@ -5,7 +5,7 @@ use asql_peers::HttpServer;
 use super::{LOWER, RAISE, history, shop, totals, when_big};
 use crate::harness::acts::note;
 use crate::harness::shop::TOTALS;
-use crate::harness::{Conn, Db, NO_ROWS, sqlstate};
+use crate::harness::{Conn, Db, NO_ROWS};
 
 fn alices_shop() -> (Db, Conn, Conn) {
     let db = shop();
@@ -13,11 +13,6 @@ fn alices_shop() -> (Db, Conn, Conn) {
     let (alice, bob) = (db.connect_as("alice"), db.connect_as("bob"));
     totals(&alice, "KEEP 1 DAYS", &when_big());
     (db, alice, bob)
-}
-
-#[track_caller]
-fn denied(conn: &Conn, sql: &str) {
-    conn.fails(sql).with_code(sqlstate::INSUFFICIENT_PRIVILEGE);
 }
 
 #[test]
@@ -31,8 +26,8 @@ fn only_the_owner_pauses_resumes_and_sets() {
         "SET THING totals LIVE",
         "SET THING totals KEEP 0 DAYS",
     ] {
-        denied(&bob, sql);
-        denied(&bob, &format!("SELECT asql.run('{sql}')"));
+        bob.assert_denied(sql);
+        bob.assert_denied(&format!("SELECT asql.run('{sql}')"));
         alice.run(sql);
     }
     assert_eq!(db.row("SELECT state FROM asql.things"), "active");
@@ -56,15 +51,15 @@ fn history_acts_and_waiting_take_select_on_the_whole_thing() {
         "SHOW THING totals ACTS".to_owned(),
         "WAIT THING totals TIMEOUT 0".to_owned(),
     ];
-    reads.iter().for_each(|sql| denied(&bob, sql));
+    reads.iter().for_each(|sql| bob.assert_denied(sql));
     alice.run("GRANT SELECT (orderno) ON totals TO bob");
-    reads[..3].iter().for_each(|sql| denied(&bob, sql));
+    reads[..3].iter().for_each(|sql| bob.assert_denied(sql));
     assert_eq!(bob.rows("TABLE asql.acts"), NO_ROWS);
 
     alice.run("GRANT SELECT ON totals TO bob");
     assert_eq!(reads.map(|sql| bob.rows(&sql).len()), [1; 4]);
     for table in db.hidden_relations("rv") {
-        denied(&bob, &format!("TABLE {table}"));
+        bob.assert_denied(&format!("TABLE {table}"));
     }
 }
 
@@ -83,7 +78,7 @@ fn what_if_writes_as_the_caller_and_shows_only_what_the_caller_may_read() {
     db.picking();
     db.thing("above", "KEY k", "SELECT 0 AS k, sum(qty) FROM totals GROUP BY 1");
     let what_if = format!("WHAT IF ({RAISE}; DELETE FROM lines WHERE id = 2)");
-    denied(&bob, &what_if);
+    bob.assert_denied(&what_if);
     db.run("GRANT ALL ON lines TO bob");
     alice.run("GRANT SELECT (orderno) ON totals TO bob");
     assert_eq!(bob.rows(&what_if), NO_ROWS);
@@ -142,7 +137,7 @@ fn an_action_takes_its_rights_even_in_shadow() {
     let (_db, alice, _) = alices_shop();
     let notify = format!("NOTIFY '{}'", receiver.url("/"));
     for action in [&notify, "DO SELECT 1 TO bob", "DO DELETE FROM orders TO CURRENT_USER"] {
-        denied(&alice, &format!("CREATE THING t KEY orderno AS {TOTALS} WHEN qty > 1 {action} SHADOW"));
+        alice.assert_denied(&format!("CREATE THING t KEY orderno AS {TOTALS} WHEN qty > 1 {action} SHADOW"));
     }
 }
 
@@ -152,7 +147,7 @@ fn resume_needs_the_rights_that_create_needs() {
     alice.run("PAUSE THING totals");
     for right in ["SELECT", "TRIGGER"] {
         db.run(&format!("REVOKE {right} ON lines FROM alice"));
-        denied(&alice, "RESUME THING totals");
+        alice.assert_denied("RESUME THING totals");
         db.run(&format!("GRANT {right} ON lines TO alice"));
     }
     assert_eq!(db.row("SELECT state FROM asql.things"), "paused");

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{LOWER, RAISE, cursor, has_changed, history, json, set_clock, shop, shop_on, totals, when_big};
+use super::{LOWER, RAISE, cursor, has_changed, history, json, shop, shop_on, totals, when_big};
 use crate::harness::{Conn, Db, Gate, NO_ROWS, Pending, Server, sqlstate};
 
 #[track_caller]
@@ -74,7 +74,7 @@ fn what_changes_no_row_is_no_change() {
 #[test]
 fn changes_that_no_row_trigger_sees_wake_it_too() {
     let db = shop();
-    set_clock(&db, "2124-03-01 13:00+00");
+    db.set_clock("2124-03-01 13:00+00");
     db.thing("t", "KEY orderno", "SELECT orderno, current_date AS day, sum(qty) FROM lines GROUP BY 1");
     let waiter = db.connect();
     for sql in ["SET asql.test_clock = '2124-03-02 13:00+00'; REFRESH THING t", "TRUNCATE lines"] {

@@ -2,7 +2,7 @@
 
 use postgres::fallible_iterator::FallibleIterator;
 
-use super::{LOWER, RAISE, cursor, has_changed, history, json, set_clock, shop, total, totals, when_big};
+use super::{LOWER, RAISE, cursor, has_changed, history, json, shop, total, totals, when_big};
 use crate::harness::acts::note;
 use crate::harness::shop::PICKING;
 use crate::harness::{Conn, Db, Gate, NO_ROWS, sqlstate};
@@ -76,12 +76,12 @@ fn it_covers_every_strategy_chains_and_sets() {
 #[test]
 fn it_covers_paused_and_stale_things() {
     let db = shop();
-    set_clock(&db, "2124-03-01 13:00+00");
+    db.set_clock("2124-03-01 13:00+00");
     let query = "SELECT orderno, sum(qty) AS qty FROM lines WHERE current_date > '2124-03-01' GROUP BY 1";
     let stale = db.thing("expired", "KEY orderno", query);
     totals(&db, "", "WITH NO DATA");
     db.thing("above", "KEY k", "SELECT 0 AS k, sum(qty) AS qty FROM totals GROUP BY 1");
-    set_clock(&db, "2124-03-02 13:00+00");
+    db.set_clock("2124-03-02 13:00+00");
     db.assert_stale(&stale);
     let expected = [
         r#"above|{"k": 0, "qty": 22}|{"k": 0, "qty": 27}"#.to_owned(),

@@ -5,7 +5,7 @@ use std::thread;
 use asql_peers::{HttpServer, SmtpOptions, SmtpServer};
 use serde_json::json;
 
-use super::{LOWER, RAISE, history, json, set_clock, shop, totals, when_big};
+use super::{LOWER, RAISE, history, json, shop, totals, when_big};
 use crate::harness::acts::note;
 use crate::harness::shop::{SALES, SHARES, TOTALS, VARIETY};
 use crate::harness::{Gate, NO_ROWS, Thing, sqlstate};
@@ -260,7 +260,7 @@ fn bulk_work_stays_quiet_unless_it_asks() {
 fn the_clock_acts_through_the_query_or_the_condition_when_refresh_moves_it() {
     let db = shop();
     db.run("UPDATE orders SET placed = date '2124-03-01' + orderno");
-    set_clock(&db, "2124-03-01 13:00+00");
+    db.set_clock("2124-03-01 13:00+00");
     db.run(&format!(
         "CREATE THING due KEY customer
            AS SELECT customer, count(*) AS n FROM orders WHERE placed <= current_date GROUP BY 1 WHEN n > 1 {};
@@ -271,7 +271,7 @@ fn the_clock_acts_through_the_query_or_the_condition_when_refresh_moves_it() {
     ));
     let days: [(_, &[&str]); 4] = [(2, &[]), (3, &["due 1", "late 1"]), (4, &[]), (5, &["late 2"])];
     for (day, expected) in days {
-        set_clock(&db, &format!("2124-03-0{day} 00:00+00"));
+        db.set_clock(&format!("2124-03-0{day} 00:00+00"));
         db.assert_notes(&[("REFRESH THING due; REFRESH THING oldest", expected)]);
     }
 }

@@ -41,9 +41,7 @@ fn assert_slows_no_more_and_recovers(db: &Db, ours: (&str, &str), by_hand: (&str
 
 /// No other database's transaction may hold back its vacuum.
 fn database(setup: &str) -> Db {
-    let db = servers::private(&[]).database();
-    db.run(setup);
-    db
+    servers::private(&[]).database_with(setup)
 }
 
 #[test]
@@ -111,7 +109,7 @@ fn a_transaction_that_turns_many_keys_keeps_its_jobs_history_and_live_keys_out_o
     db.run("SET work_mem = '1MB'; INSERT INTO big VALUES ('')");
     // One copy of these keys would be over the allowance.
     let insert = format!("INSERT INTO big SELECT repeat(md5(i::text), 16) FROM generate_series(1, {KEYS}) i");
-    let growth = crate::bulk::peak_growth(&db, &insert);
+    let growth = db.peak_growth(&insert);
     assert!(growth < 512 * KEYS, "the backend grew by {growth} bytes");
     let counts = "SELECT count(*) FROM kept; SELECT count(DISTINCT key) FROM asql.job GROUP BY source";
     assert_eq!(db.rows(counts), vec![(KEYS + 1).to_string(); 3]);

@@ -2,7 +2,7 @@
 
 use super::every_kind::{EveryKind, drain, history};
 use crate::harness::shop::LINE_WRITES;
-use crate::harness::{Db, NO_ROWS, Server, output_of};
+use crate::harness::{Db, NO_ROWS, Server};
 
 /// Has jobs of every kind waiting, for the order that it returns.
 fn with_waiting_jobs() -> (EveryKind, i32) {
@@ -12,13 +12,9 @@ fn with_waiting_jobs() -> (EveryKind, i32) {
     (all, order)
 }
 
-pub fn dump(db: &Db, options: &[&str]) -> String {
-    output_of(db.command("pg_dump").args(options), "")
-}
-
 /// Such a dump makes the schemas that it names, even the one that every database has.
 fn partial_dump(db: &Db, options: &[&str]) -> String {
-    dump(db, options).replace("CREATE SCHEMA public;", "")
+    db.dump(options).replace("CREATE SCHEMA public;", "")
 }
 
 fn assert_takes_over(all: &EveryKind, order: i32, restore: impl FnOnce(&Db)) {
@@ -37,20 +33,13 @@ fn assert_takes_over(all: &EveryKind, order: i32, restore: impl FnOnce(&Db)) {
 #[test]
 fn plain_and_without_owners() {
     let (all, order) = with_waiting_jobs();
-    assert_takes_over(&all, order, |copy| _ = copy.psql(&dump(&all.db, &["--no-owner"])));
+    assert_takes_over(&all, order, |copy| _ = copy.psql(&all.db.dump(&["--no-owner"])));
 }
 
 #[test]
 fn parallel() {
     let (all, order) = with_waiting_jobs();
-    assert_takes_over(&all, order, |copy| {
-        let archive = copy.server.dir().join(&copy.name);
-        dump(&all.db, &["--format=directory", "--no-sync", "--file", archive.to_str().unwrap()]);
-        output_of(
-            copy.command("pg_restore").args(["--exit-on-error", "--jobs=4", "--dbname", &copy.name]).arg(archive),
-            "",
-        );
-    });
+    assert_takes_over(&all, order, |copy| copy.restore_archive_of(&all.db, &["--jobs=4"]));
 }
 
 #[test]
@@ -63,8 +52,8 @@ fn the_schema_and_then_the_data() {
         println!("{prelude} {options:?}");
         let (all, order) = with_waiting_jobs();
         assert_takes_over(&all, order, |copy| {
-            copy.psql(&dump(&all.db, &["--schema-only"]));
-            copy.psql(&format!("{prelude}\n{}", dump(&all.db, options)));
+            copy.psql(&all.db.dump(&["--schema-only"]));
+            copy.psql(&format!("{prelude}\n{}", all.db.dump(options)));
         });
     }
 }
@@ -72,7 +61,7 @@ fn the_schema_and_then_the_data() {
 #[test]
 fn over_itself_with_clean() {
     let (all, order) = with_waiting_jobs();
-    let script = dump(&all.db, &["--clean", "--if-exists"]);
+    let script = all.db.dump(&["--clean", "--if-exists"]);
     all.db.run("DELETE FROM asql.job; SELECT asql.resume()");
     all.db.psql(&script);
     assert!(all.db.holds("asql.is_held()"));
@@ -113,9 +102,9 @@ fn a_thing_that_could_not_be_built_during_the_restore_is_built_later() {
     let copy = all.db.server.database_without_extension();
     let query = "SELECT orderno, sum(100 / qty) FROM lines GROUP BY orderno";
     let thing = all.db.thing("inverse", "KEY orderno", query);
-    copy.psql(&dump(&all.db, &["--section=pre-data", "--section=data"]));
+    copy.psql(&all.db.dump(&["--section=pre-data", "--section=data"]));
     copy.run("INSERT INTO lines (orderno, qty) VALUES (1, 0)");
-    copy.psql(&dump(&all.db, &["--section=post-data"]));
+    copy.psql(&all.db.dump(&["--section=post-data"]));
     copy.assert_stale(&thing);
     copy.run("DELETE FROM lines WHERE qty = 0");
     // Another Thing's build calls the worker, which would otherwise come back after a minute.
@@ -132,7 +121,7 @@ fn a_thing_whose_grants_were_not_restored_is_built_when_they_come() {
     original.run(grants);
     let alice = original.connect_as("alice");
     let hers = [alice.totals(), alice.picking()];
-    copy.psql(&dump(&original, &["--no-privileges"]));
+    copy.psql(&original.dump(&["--no-privileges"]));
     copy.assert_stale(&hers[0]);
     copy.run(grants);
     copy.assert_loads(&hers);
@@ -142,7 +131,7 @@ fn a_thing_whose_grants_were_not_restored_is_built_when_they_come() {
 #[test]
 fn with_row_security_enabled() {
     let (all, order) = with_waiting_jobs();
-    assert_takes_over(&all, order, |copy| _ = copy.psql(&dump(&all.db, &["--enable-row-security"])));
+    assert_takes_over(&all, order, |copy| _ = copy.psql(&all.db.dump(&["--enable-row-security"])));
 }
 
 #[test]
@@ -152,7 +141,7 @@ fn by_a_role_with_the_documented_grants() {
         "GRANT SELECT ON ALL TABLES IN SCHEMA public, asql, asql_store TO bob;
          GRANT SELECT ON ALL SEQUENCES IN SCHEMA public, asql, asql_store TO bob",
     );
-    assert_takes_over(&all, order, |copy| _ = copy.psql(&dump(&all.db, &["--username=bob"])));
+    assert_takes_over(&all, order, |copy| _ = copy.psql(&all.db.dump(&["--username=bob"])));
 }
 
 #[test]
@@ -168,7 +157,7 @@ fn a_database_that_has_the_extension_already_is_held_too() {
     ] {
         println!("{options:?}");
         let copy = Db::with(setup);
-        copy.psql(&dump(&original, options));
+        copy.psql(&original.dump(options));
         assert!(copy.holds("asql.is_held()"));
         assert_eq!(copy.rows("SELECT state FROM asql.jobs; TABLE ran"), ["waiting"]);
         copy.run("SELECT asql.resume()");

@@ -1,14 +1,12 @@
 //! Sources that are written by logical replication.
 
-use super::dumps::dump;
 use super::every_kind::{EveryKind, big_line, drain, history};
 use super::recipes::Recipe;
-use super::servers::{self, LOGICAL, address, catch_up, unsubscribe};
-use super::until;
+use super::servers::{self, LOGICAL, catch_up, unsubscribe};
 use crate::harness::{Db, NO_ROWS, Server, Thing, shop};
 
 fn subscribe(subscriber: &Db, publisher: &Db, options: &str) {
-    let address = address(publisher);
+    let address = publisher.address();
     subscriber.run(&format!("CREATE SUBSCRIPTION s CONNECTION '{address}' PUBLICATION p WITH ({options})"));
     catch_up(subscriber, &[publisher]);
 }
@@ -22,7 +20,7 @@ fn stock_publisher(settings: &[(&str, &str)]) -> Db {
 fn a_publication_of_all_tables_is_exact_on_both_sides_and_no_job_runs_twice() {
     let all = EveryKind::on(&servers::private(LOGICAL));
     let (publisher, subscriber) = (&all.db, servers::private(LOGICAL).database_without_extension());
-    subscriber.psql(&dump(publisher, &["--schema-only"]));
+    subscriber.psql(&publisher.dump(&["--schema-only"]));
     subscriber.run("SELECT asql.resume()");
     publisher.run("CREATE PUBLICATION p FOR ALL TABLES; SELECT asql.hold()");
     let order = all.start_work(publisher);
@@ -59,7 +57,7 @@ fn a_subscriber_acts_on_streamed_and_prepared_transactions_once_they_commit() {
     publisher.run(&big_line(4000));
     subscriber.run(&format!("ALTER DATABASE {} SET asql.act = on", subscriber.name));
     subscribe(subscriber, &publisher, "streaming = on, two_phase = true");
-    until(subscriber, "subtwophasestate = 'e' FROM pg_subscription");
+    subscriber.until("subtwophasestate = 'e' FROM pg_subscription");
     assert_eq!(drain(subscriber), ["big 4000", "rise 4000"]);
     let flood = "INSERT INTO lines (orderno) SELECT 1 FROM generate_series(1, 1000)";
     let steps: [(String, &[&str]); 7] = [
@@ -82,9 +80,9 @@ fn a_subscriber_acts_on_streamed_and_prepared_transactions_once_they_commit() {
 
     subscriber.thing("inverse", "KEY orderno", "SELECT orderno, sum(1 / qty) FROM lines GROUP BY orderno");
     publisher.run("INSERT INTO lines (orderno, qty, picked) VALUES (1, 0, -1)");
-    until(subscriber, "apply_error_count > 0 FROM pg_stat_subscription_stats");
+    subscriber.until("apply_error_count > 0 FROM pg_stat_subscription_stats");
     subscriber.run("PAUSE THING inverse");
-    until(subscriber, "EXISTS (TABLE lines)");
+    subscriber.until("EXISTS (TABLE lines)");
     unsubscribe(subscriber);
     all.assert_works();
 }
@@ -93,12 +91,12 @@ fn a_subscriber_acts_on_streamed_and_prepared_transactions_once_they_commit() {
 fn the_recipe_runs_as_printed_and_racing_publishers_make_one_edge_for_each_key() {
     let (eu, us) = (stock_publisher(&[]), stock_publisher(&[]));
     let hub = servers::private(LOGICAL).database_without_extension();
-    let addresses = [("host=eu dbname=shop", &*address(&eu)), ("host=us dbname=shop", &address(&us))];
+    let addresses = [("host=eu dbname=shop", &*eu.address()), ("host=us dbname=shop", &us.address())];
     let database = format!("DATABASE {}", hub.name);
     let settle = || {
         if hub.holds("EXISTS (SELECT FROM pg_subscription)") {
             catch_up(&hub, &[&eu, &us]);
-            until(&hub, "NOT EXISTS (TABLE asql.jobs)");
+            hub.until("NOT EXISTS (TABLE asql.jobs)");
         }
     };
     let real = [addresses[0], addresses[1], ("DATABASE shop", &database)];

@@ -13,10 +13,3 @@ mod servers;
 mod shards;
 mod standby;
 mod statements;
-
-use crate::harness::{Conn, wait_until};
-
-#[track_caller]
-fn until(conn: &Conn, condition: &str) {
-    wait_until(condition, || conn.holds(condition));
-}

@@ -1,8 +1,8 @@
 //! Beside other libraries, with parallel query, and in other encodings.
 
 use super::every_kind::{EveryKind, drain};
+use super::servers;
 use super::statements::{Way, take_tour};
-use super::{servers, until};
 use crate::harness::{Db, NO_ROWS, Server, Thing, shop, sqlstate};
 use crate::unnoticed::{STOCK, behaves_like};
 
@@ -139,7 +139,7 @@ fn a_workers_statements_and_errors_may_be_in_any_script() {
              CREATE CRON {word} '0 0 29 2 *' DO CALL {word}() TO CURRENT_USER; RUN CRON {word};
              CREATE QUEUE q DO SELECT (JOB.payload #>> '{{}}')::int AS {word} TO CURRENT_USER; SELECT asql.push('q', '\"{word}\"')"
         ));
-        until(&db, "(SELECT last_result FROM asql.crons) || (SELECT last_error FROM q) IS NOT NULL");
+        db.until("(SELECT last_result FROM asql.crons) || (SELECT last_error FROM q) IS NOT NULL");
         assert_eq!(db.row("SELECT last_result FROM asql.crons"), format!("failed: no {word}"));
         assert!(db.row("SELECT last_error FROM q").contains(word));
     }
@@ -165,7 +165,7 @@ fn a_key_that_has_no_spelling_in_unicode_fails_no_write() {
             Thing::set("stock", "lines", "item", &["any_left BIT ANY qty > 0"]),
         ]);
         all.db.run(&format!("SELECT asql.push('chores', to_jsonb({key}), key => {key}, lane => {key})"));
-        until(&all.db, &format!("EXISTS (SELECT FROM ran WHERE what = 'chore \"' || {key} || '\"')"));
+        all.db.until(&format!("EXISTS (SELECT FROM ran WHERE what = 'chore \"' || {key} || '\"')"));
         assert_eq!(all.db.rows("SELECT id FROM asql.jobs"), NO_ROWS);
     }
 }

@@ -1,10 +1,9 @@
 //! Restarts, crashes and crowded servers.
 
 use std::thread;
-use std::time::{Duration, Instant};
 
 use super::every_kind::{EveryKind, big_line, drain};
-use super::{servers, until};
+use super::servers;
 use crate::harness::{NO_ROWS, wait_until};
 
 #[test]
@@ -39,7 +38,7 @@ fn each_committed_edge_runs_its_sql_once_despite_kill_9_of_workers_and_writers()
         let (writer, first) = (all.db.connect(), round * 100_000);
         let writer_pid = writer.pid;
         let load = thread::spawn(move || (first..).find_map(|order| writer.try_rows(&big_line(order)).err()).unwrap());
-        until(&all.db, &format!("count(*) > 10 FROM ran WHERE split_part(what, ' ', 2)::int >= {first}"));
+        all.db.until(&format!("count(*) > 10 FROM ran WHERE split_part(what, ' ', 2)::int >= {first}"));
         let victim = if round % 2 == 0 { writer_pid } else { all.db.rows(worker)[0].parse().unwrap() };
         all.db.kill_and_recover(victim);
         let failure = load.join().unwrap();
@@ -63,14 +62,11 @@ fn a_fast_shutdown_is_prompt_while_a_build_a_delivery_and_sql_wait_for_a_synchro
     all.db.run(&format!("ALTER DATABASE {} SET synchronous_commit = on", all.db.name));
     all.db.run(&format!("SELECT pg_terminate_backend(pid, 60000) {workers}"));
     all.db.run("SELECT asql.resume(); RESUME THING totals");
-    until(&all.db, &format!("count(DISTINCT backend_type) >= 3 {workers} AND wait_event = 'SyncRep'"));
+    all.db.until(&format!("count(DISTINCT backend_type) >= 3 {workers} AND wait_event = 'SyncRep'"));
     assert_eq!(all.receiver.requests().len(), 0, "a job that the standby lacks was sent");
 
     all.db.run("ALTER SYSTEM SET synchronous_standby_names = ''");
-    let start = Instant::now();
-    all.db.server.restart();
-    assert!(start.elapsed() < Duration::from_secs(30), "the restart took {:?}", start.elapsed());
-    all.db.reconnect();
+    all.db.restart_promptly();
     wait_until("the build is finished", || all.db.status(&all.things[0], "state") == "active");
     all.assert_work_done(&all.db, order);
 }

@@ -1,7 +1,7 @@
 //! Shards that each keep their own Thing, read as one table through postgres_fdw.
 
 use super::recipes::Recipe;
-use super::{servers, until};
+use super::servers;
 use crate::harness::{Db, Server, Thing};
 
 const USED: &str = "SELECT tenant, sum(mb) AS mb FROM usage GROUP BY tenant";
@@ -9,7 +9,7 @@ const USED: &str = "SELECT tenant, sum(mb) AS mb FROM usage GROUP BY tenant";
 /// How often `usage` has been scanned. A backend has reported its scans once it is gone.
 fn scans(shard: &Db, front: &Db) -> i64 {
     front.run("SELECT postgres_fdw_disconnect_all()");
-    until(shard, "NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'postgres_fdw')");
+    shard.until("NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'postgres_fdw')");
     shard.run("SELECT pg_stat_force_next_flush()");
     shard.number("SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 'usage'")
 }

@@ -2,9 +2,8 @@
 
 use super::every_kind::{EveryKind, drain};
 use super::recipes::Recipe;
-use super::servers::{self, Standby};
-use super::until;
-use crate::harness::{Conn, NO_ROWS, Thing, shop, sqlstate};
+use super::servers;
+use crate::harness::{Conn, NO_ROWS, Standby, Thing, shop, sqlstate};
 
 const REPORTS: &str =
     "SHOW THING watched; SHOW THING watched HISTORY '1'; SHOW THING watched ACTS; EXPLAIN THING sales;
@@ -56,7 +55,7 @@ fn it_gives_right_values_and_acts_only_once_it_is_promoted() {
     // The primary fails with work undone.
     primary.run("ALTER SYSTEM SET asql.workers = off");
     primary.run("SELECT pg_reload_conf()");
-    until(primary, "asql.is_held()");
+    primary.until("asql.is_held()");
     primary.run("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type LIKE 'asql%' AND datname = current_database()");
     let cursor = reader.row("SELECT min(cursor) FROM asql.changes('lines')");
     let order = all.start_work(primary);

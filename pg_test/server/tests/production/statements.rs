@@ -1,6 +1,5 @@
 //! Every statement of the language, in an order in which each succeeds.
 
-use super::until;
 use crate::harness::Conn;
 
 /// `§` stands for a word that the test chooses. The rows of each statement contain the text beside it.
@@ -124,12 +123,9 @@ pub fn take_tour(conn: &Conn, way: Way, word: &str) {
             assert!(rows.to_lowercase().contains(&spelled(expected)), "{sql} gave {rows}");
         }
     }
-    until(
-        conn,
-        &spelled(
-            "NOT EXISTS (TABLE asql.jobs) AND state = 'active' FROM asql.things WHERE thing::regclass = 'a§'::regclass",
-        ),
-    );
+    conn.until(&spelled(
+        "NOT EXISTS (TABLE asql.jobs) AND state = 'active' FROM asql.things WHERE thing::regclass = 'a§'::regclass",
+    ));
     assert_eq!(conn.row("SELECT string_agg(what, ',' ORDER BY what) FROM noted"), spelled(NOTED));
     CLEARING_UP.iter().for_each(|sql| _ = way.send(conn, &spelled(sql)));
 }

@@ -1,7 +1,7 @@
 //! Rules and migrations come back from any dump.
 
 use super::*;
-use crate::harness::{Server, output_of};
+use crate::harness::Server;
 
 const DEFINITIONS: &str = "SELECT definition FROM asql.rules UNION SELECT definition FROM asql.migrations ORDER BY 1";
 
@@ -35,21 +35,14 @@ fn assert_restored(db: &Db, copy: &Db, rows: &[&str]) {
 fn plain_and_schema_only_dumps_keep_them() {
     let db = original();
     for (options, rows) in [(&[][..], &[r#"{"plan": "free"}"#][..]), (&["--schema-only"], &[])] {
-        let copy = Server::shared().database_without_extension();
-        copy.psql(&output_of(db.command("pg_dump").args(options), ""));
-        assert_restored(&db, &copy, rows);
+        assert_restored(&db, &db.restored(options), rows);
     }
 }
 
 #[test]
 fn a_parallel_restore_keeps_them() {
     let (db, copy) = (original(), Server::shared().database_without_extension());
-    let archive = copy.server.dir().join(&copy.name);
-    output_of(db.command("pg_dump").args(["--format=directory", "--jobs=2", "--no-sync", "--file"]).arg(&archive), "");
-    output_of(
-        copy.command("pg_restore").args(["--exit-on-error", "--jobs=3", "--dbname", &copy.name]).arg(&archive),
-        "",
-    );
+    copy.restore_archive_of(&db, &["--jobs=3"]);
     assert_restored(&db, &copy, &[r#"{"plan": "free"}"#]);
 }
 

@@ -54,7 +54,7 @@ fn the_previous_releases_data_opens_after_an_update() {
     let assert_refused = || _ = other.fails("DELETE FROM lines").naming(&format!("this database has asql {previous}"));
     assert_refused();
     crate::harness::wait_until("the log says so", || server.log().contains("LOG:  the server has loaded asql"));
-    output_of(&mut all.db.command("pg_dump"), "");
+    all.db.dump(&[]);
     all.db.run("BEGIN; ALTER EXTENSION asql UPDATE; ROLLBACK");
     all.db.fails("TABLE totals").naming("the server has loaded asql");
     assert_refused();

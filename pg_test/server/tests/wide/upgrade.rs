@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::every_kind::EveryKind;
-use crate::harness::{Conn, Server, output_of};
+use crate::harness::{Conn, Server};
 
 /// No worker can start in the new cluster if `max_worker_processes` is 0.
 fn upgraded(max_worker_processes: &str) -> EveryKind {
@@ -44,7 +44,7 @@ fn a_copy_of_an_upgraded_database_is_held() {
     let all = upgraded("8");
     let (server, name) = (&all.db.server, &all.db.name);
     let restored = server.database_without_extension();
-    restored.psql(&output_of(&mut all.db.command("pg_dump"), ""));
+    restored.psql(&all.db.dump(&[]));
     all.db.run(&format!("CREATE DATABASE cloned TEMPLATE {name}"));
 
     for copy in [restored.connect(), Conn::open(server.config("cloned"))] {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::killer::{KINDS, PROCESSES};
 use super::run::Run;
-use crate::harness::Db;
+use crate::harness::{Db, private_kibibytes};
 
 const MOST_GROWTH_KB: u64 = 1024;
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(500);
@@ -32,19 +32,13 @@ pub fn sample_until(run: &Run, db: &Db, end: Duration) -> Samples {
         for kind in KINDS {
             let pids = db.rows(&format!("SELECT pid FROM {PROCESSES} WHERE kind = '{kind}'"));
             let series = samples.series.entry(kind).or_default();
-            series.kilobytes.extend(pids.iter().filter_map(|pid| private_kilobytes(pid)).max());
+            series.kilobytes.extend(pids.iter().filter_map(private_kibibytes).max());
             series.pids.extend(pids);
         }
         samples.series.entry(SETS).or_default().kilobytes.push(shared_kilobytes(db.pid));
         samples.most_jobs = samples.most_jobs.max(db.number("SELECT count(*) FROM asql.job"));
     }
     samples
-}
-
-/// Rust's heap and PostgreSQL's alike, without the shared buffers. `None` if the process has left.
-fn private_kilobytes(pid: &str) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse().ok())
 }
 
 /// What the kernel has given to the file that holds the sets, which every backend has open.
