@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{io, mem, ptr};
+use std::{io, mem};
 
+use nix::sys::signal::{SigSet, SigmaskHow};
 use tokio::runtime::{Builder, Runtime};
 
 use super::mail::Mailer;
@@ -45,10 +46,11 @@ impl Courier {
         });
         // PostgreSQL's signal handlers must run on its own thread. A thread inherits its parent's mask, and the
         // later ones, for name lookups, are children of these.
-        let _blocked = SignalsBlocked::new();
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
         let runtime =
-            Builder::new_multi_thread().worker_threads(THREADS).thread_name("asql courier").enable_all().build()?;
-        Ok(Courier { runtime: Some(runtime), shared })
+            Builder::new_multi_thread().worker_threads(THREADS).thread_name("asql courier").enable_all().build();
+        mask.thread_set_mask()?;
+        Ok(Courier { runtime: Some(runtime?), shared })
     }
 
     /// Never blocks. The ticket comes back from [`Courier::finished`], once.
@@ -101,27 +103,5 @@ impl Shared {
 
     fn outcomes(&self) -> MutexGuard<'_, Vec<(i64, Outcome)>> {
         self.outcomes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Blocks all signals on this thread, and holds the mask to go back to.
-struct SignalsBlocked(libc::sigset_t);
-
-impl SignalsBlocked {
-    fn new() -> SignalsBlocked {
-        // SAFETY: a signal set is plain integers, for which zero is valid, and both sets outlive the calls.
-        unsafe {
-            let (mut all, mut previous) = (mem::zeroed(), mem::zeroed());
-            libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-            SignalsBlocked(previous)
-        }
-    }
-}
-
-impl Drop for SignalsBlocked {
-    fn drop(&mut self) {
-        // SAFETY: the set was filled in by pthread_sigmask, and the last argument may be null.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
     }
 }

@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use asql_peers::Authority;
+use nix::sys::signal::{SigSet, Signal};
 
 use super::trust::Trust;
 use super::{Courier, Outcome, Parcel};
@@ -53,11 +54,7 @@ impl Rig {
 
 #[test]
 fn signals_are_blocked_on_its_threads_and_not_on_ours() {
-    fn is_blocked() -> bool {
-        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
-        let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:")).unwrap();
-        u128::from_str_radix(mask.trim(), 16).unwrap() & (1 << (libc::SIGTERM - 1)) != 0
-    }
+    let is_blocked = || SigSet::thread_get_mask().unwrap().contains(Signal::SIGTERM);
     let (sender, blocked) = mpsc::channel();
     let courier = Courier::start(move || sender.send(is_blocked()).unwrap()).unwrap();
     courier.send(0, webhook::to("not a URL"));
