@@ -11,6 +11,7 @@ mod report;
 mod rest;
 mod rounds;
 mod server;
+mod wide;
 mod writes;
 
 use std::env;
@@ -62,6 +63,9 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
+    if let Some(choice) = &options.wide {
+        return wide::run(choice, options.rounds.unwrap_or(5));
+    }
     let server = Server::start(LINES, options.needs_asql())?;
 
     let mut writes = Vec::new();

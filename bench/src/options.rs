@@ -1,7 +1,7 @@
 //! The command line.
 
 use crate::contender::Contender;
-use crate::{Result, features, jobs, memory, rest, writes};
+use crate::{Result, features, jobs, memory, rest, wide, writes};
 
 pub struct Options {
     /// Empty means all.
@@ -11,12 +11,19 @@ pub struct Options {
     pub rounds: Option<usize>,
     /// Only name the other programs that the workloads need, for scripts/bench to set up.
     pub only_programs: bool,
+    /// Runs in place of the workloads.
+    pub wide: Option<wide::Choice>,
 }
 
 impl Options {
     pub fn parse(args: Vec<String>) -> Result<Options> {
-        let mut options =
-            Options { workloads: Vec::new(), contenders: Contender::ALL.to_vec(), rounds: None, only_programs: false };
+        let mut options = Options {
+            workloads: Vec::new(),
+            contenders: Contender::ALL.to_vec(),
+            rounds: None,
+            only_programs: false,
+            wide: None,
+        };
         let mut args = args.into_iter();
         while let Some(arg) = args.next() {
             let mut value = || args.next().ok_or(format!("{arg} needs a value"));
@@ -27,6 +34,9 @@ impl Options {
                 }
                 "--contenders" => options.contenders = parse_contenders(&value()?)?,
                 "--programs" => options.only_programs = true,
+                "wide" if options.workloads.is_empty() => _ = options.wide.get_or_insert_default(),
+                "--sizes" => options.wide.as_mut().ok_or("--sizes goes after wide")?.set_sizes(&value()?)?,
+                _ if let Some(choice) = &mut options.wide => choice.add_cases(arg)?,
                 name if workload_names().contains(&name) => options.workloads.push(arg),
                 _ => return Err(format!("{arg} is not a workload or an option").into()),
             }
@@ -39,7 +49,7 @@ impl Options {
     }
 
     pub fn wants(&self, workload: &str) -> bool {
-        self.workloads.is_empty() || self.workloads.iter().any(|name| name == workload)
+        self.wide.is_none() && (self.workloads.is_empty() || self.workloads.iter().any(|name| name == workload))
     }
 }
 
@@ -65,11 +75,14 @@ fn workload_names() -> Vec<&'static str> {
 
 pub fn usage() -> String {
     format!(
-        "usage: make bench ARGS='[WORKLOAD...] [--contenders NAME,...] [--rounds N]'\n\n\
+        "usage: make bench ARGS='[WORKLOAD...] [--contenders NAME,...] [--rounds N]'\n       \
+         make bench ARGS='wide [GROUP[/CASE]...] [--sizes ROWS,...] [--rounds N]'\n\n\
          workloads:  {}\n\
-         contenders: {} (none always runs)",
+         contenders: {} (none always runs)\n\
+         groups:     {}",
         workload_names().join(" "),
         Contender::ALL.map(Contender::name).join(" "),
+        wide::group_names().join(" "),
     )
 }
 
@@ -88,6 +101,16 @@ mod tests {
         let expected = [Contender::NoSummary, Contender::Row, Contender::Thing];
         assert_eq!(options.contenders, expected);
         assert_eq!(options.rounds, Some(3));
+    }
+
+    #[test]
+    fn runs_the_wide_part_alone_and_only_when_asked() {
+        assert!(parse("").unwrap().wide.is_none());
+        let options = parse("wide chain orders/copy --sizes 1000,20000").unwrap();
+        assert!(options.wide.is_some() && !options.wants("jobs-1"));
+        for line in ["wide join", "join wide", "wide chain/copy", "wide --sizes 10", "--sizes 1000"] {
+            assert!(parse(line).is_err(), "{line}");
+        }
     }
 
     #[test]

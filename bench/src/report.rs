@@ -5,6 +5,7 @@ use crate::features;
 use crate::jobs::{self, Figures, Target};
 use crate::memory::{self, Sizes};
 use crate::rest::Measure;
+use crate::wide;
 use crate::writes::{Driver, Times, Workload};
 
 /// Where a figure needs a contender that was left out, or cannot run the workload.
@@ -131,6 +132,30 @@ fn judge_jobs(target: Target, asql: Option<f64>, rival: Option<f64>) -> Option<[
     })
 }
 
+/// The wide table is printed a row at a time, so its columns have fixed widths.
+pub fn wide_heading(sizes: &[u32]) -> String {
+    let of_size = |rows| [format!("{rows}: bare"), "rival".into(), "asql".into(), "ratio".into(), "added".into()];
+    let heading: Vec<String> = sizes.iter().flat_map(of_size).chain(["growth".into()]).collect();
+    format!("{}\n{}", wide_line("Case", &heading), wide_line("---", &vec!["--:".into(); heading.len()]))
+}
+
+pub fn wide_row(case: &str, sizes: &[wide::Times]) -> String {
+    let shown = |time: Option<f64>| time.map_or(ABSENT.to_owned(), three_digits);
+    let factor = |ratio: Option<f64>| ratio.map_or(ABSENT.to_owned(), |ratio| format!("{ratio:.2}×"));
+    let of_size = |&wide::Times { bare, rival, asql }| {
+        let beyond = |base: f64| rival.filter(|&rival| rival > base).map(|rival| (asql - base) / (rival - base));
+        [shown(bare), shown(rival), three_digits(asql), factor(beyond(0.0)), factor(bare.and_then(beyond))]
+    };
+    let growth = sizes[1..].last().map(|last| last.asql / sizes[0].asql);
+    wide_line(case, &sizes.iter().flat_map(of_size).chain([factor(growth)]).collect::<Vec<_>>())
+}
+
+fn wide_line(case: &str, cells: &[String]) -> String {
+    let width = |column: usize| if column.is_multiple_of(5) && column + 1 < cells.len() { 14 } else { 8 };
+    let cells: Vec<_> = cells.iter().enumerate().map(|(column, cell)| format!("{cell:>0$}", width(column))).collect();
+    format!("| {case:32} | {} |", cells.join(" | "))
+}
+
 fn by_time(ratio: f64, most: f64) -> [String; 2] {
     [format!("{ratio:.2}× its time"), verdict(most, ratio <= most)]
 }
@@ -221,6 +246,14 @@ mod tests {
         assert_eq!(judged("keep", Some(10.0), 15.0, 20.0), ["2.00× added cost", "-"]);
         assert_eq!(judged("resume", None, 200e3, 101e3), ["-", "100 ms, missed"]);
         assert_eq!(judged("live-16", Some(30.0), 120.0, 40.0), ["3.00× throughput", "2×, met"]);
+    }
+
+    #[test]
+    fn shows_a_wide_case_against_its_rival_and_its_smaller_self() {
+        let small = wide::Times { bare: Some(10.0), rival: Some(30.0), asql: 20.0 };
+        let large = wide::Times { bare: None, rival: Some(40.0), asql: 80.0 };
+        let row = wide_row("case", &[small, large]).replace(' ', "");
+        assert_eq!(row, "|case|10.0|30.0|20.0|0.67×|0.50×|-|40.0|80.0|2.00×|-|4.00×|");
     }
 
     #[test]

@@ -44,6 +44,16 @@ impl Server {
         Ok(server)
     }
 
+    /// Starts a server that has asql, further `settings`, and no template.
+    pub fn empty(settings: &[(&str, &str)]) -> Server {
+        Server { cluster: Cluster::start(&[SETTINGS, settings].concat()), lines: 0 }
+    }
+
+    /// A new connection to an existing database.
+    pub fn connect(&self, name: &'static str) -> Database {
+        Database { name, client: self.cluster.connect(name) }
+    }
+
     /// Fills in `{lines}`.
     pub fn sized(&self, template: &str) -> String {
         template.replace("{lines}", &self.lines.to_string())
