@@ -15,9 +15,10 @@ use std::rc::Rc;
 
 const LIBRARY: &str = env!("CARGO_PKG_VERSION");
 
-type Version = Option<Rc<str>>;
+/// Its OID and its version.
+type Installed = Option<(Oid, Rc<str>)>;
 
-static INSTALLED: Local<Option<(Watch, Version)>> = Local::new();
+static INSTALLED: Local<Option<(Watch, Installed)>> = Local::new();
 static UPDATING: Flag = Flag::new();
 static AFTER_UPDATE: Local<Option<fn()>> = Local::new();
 
@@ -26,21 +27,21 @@ pub fn on_update(handler: fn()) {
     AFTER_UPDATE.with(|own| *own = Some(handler));
 }
 
-fn read_version() -> Version {
-    let mut version = None;
+fn read_installed() -> Installed {
+    let mut installed = None;
     catalog::scan(pg_sys::ExtensionRelationId, None, |row| {
         let column = |number: u32| row.values[number as usize - 1];
         // SAFETY: a name is terminated.
         if unsafe { from_server(column(pg_sys::Anum_pg_extension_extname).datum().cast_mut_ptr()) } == "asql" {
-            version = Some(column(pg_sys::Anum_pg_extension_extversion).text().into());
+            installed = Some((row.values[0].oid(), column(pg_sys::Anum_pg_extension_extversion).text().into()));
         }
     });
-    version
+    installed
 }
 
 /// `None` also while its tables hold no meaning: in `pg_upgrade`, logical decoding and an update's script.
 #[inline]
-fn installed_version() -> Version {
+fn installed() -> Installed {
     if UPDATING.is_raised() || xact::is_binary_upgrade() {
         return None;
     }
@@ -52,11 +53,25 @@ fn installed_version() -> Version {
             return None;
         }
         // Creating or dropping the extension changes functions, which ends any watch.
-        let (recording, version) = (Recording::start(), read_version());
+        let (recording, installed) = (Recording::start(), read_installed());
         let watch = recording.watch([]);
-        INSTALLED.with(|known| *known = Some((watch, version.clone())));
-        version
+        INSTALLED.with(|known| *known = Some((watch, installed.clone())));
+        installed
     })
+}
+
+#[inline]
+fn installed_version() -> Option<Rc<str>> {
+    installed().map(|(_, version)| version)
+}
+
+/// `DROP EXTENSION` takes this lock first, and then those of asql's tables, in an order of its own. So a worker that
+/// begins with it cannot deadlock with the drop.
+pub(super) fn keep_installed() {
+    if let Some((extension, _)) = installed() {
+        // SAFETY: takes plain integers.
+        unsafe { pg_sys::LockDatabaseObject(pg_sys::ExtensionRelationId, extension, 0, pg_sys::AccessShareLock as i32) }
+    }
 }
 
 pub fn is_usable() -> bool {

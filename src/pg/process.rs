@@ -205,6 +205,9 @@ pub fn transaction<T>(work: impl FnOnce() -> T) -> Result<T, Error> {
         pg_sys::SetCurrentStatementStartTimestamp();
         pg_sys::StartTransactionCommand();
         let outcome = catch(|| {
+            if pg_sys::MyDatabaseId != Oid::INVALID {
+                super::extension::keep_installed();
+            }
             let result = work();
             pg_sys::CommitTransactionCommand();
             result

@@ -67,3 +67,20 @@ fn a_payload_that_is_too_long_as_text_is_refused() {
     push(&db, "short");
     assert_eq!(drain(&db), ["short"]);
 }
+
+/// The drop locks the job table, and is held up before it reaches `asql.home`. A worker reads those two the other
+/// way round.
+#[test]
+fn a_worker_that_wakes_during_drop_extension_does_not_deadlock_with_it() {
+    let db = private_database(&[]);
+    queue(&db, "");
+    db.run("SELECT count(asql.push('q', '1', n * interval '100 ms')) FROM generate_series(1, 600) n");
+    let (obstacle, dropper) = (db.connect(), db.connect());
+    obstacle.run("BEGIN; LOCK asql.act_log IN ACCESS SHARE MODE");
+    let dropping = dropper.start("DROP EXTENSION asql CASCADE");
+    db.until("EXISTS (SELECT FROM pg_locks WHERE relation = 'asql.act_log'::regclass AND NOT granted)");
+    db.until("EXISTS (SELECT FROM pg_stat_activity WHERE backend_type LIKE 'asql SQL%' AND wait_event_type = 'Lock')");
+    obstacle.run("COMMIT");
+    dropping.finish();
+    assert!(!db.server.log().contains("deadlock"), "{}", db.server.log());
+}
