@@ -7,7 +7,7 @@ use crate::jobs::board::{self, Work};
 use crate::pg::lock::{self, Mode};
 use crate::pg::snapshot::with_any_snapshot;
 use crate::pg::{inval, xact};
-use crate::things::compile::load;
+use crate::things::compile::compiled;
 
 /// For the worker. Another version of PostgreSQL may compute other values, so the rows are computed again.
 pub fn adopt_if_upgraded(links: Links) {
@@ -22,10 +22,9 @@ pub fn adopt_if_upgraded(links: Links) {
 /// For the worker. Puts back the triggers that were changed unseen, and computes the rows again.
 pub fn mend_triggers(links: Links) {
     lock::lock(links.thing, Mode::AccessShare);
-    // The worker refreshes a stale one anyway.
-    if registry().entry(links.view).is_some_and(|entry| entry.stale.is_none())
-        && load(links.view).is_some_and(|loaded| loaded.thing.as_ref().is_ok_and(|thing| thing.misses_writes))
-    {
+    let misses_writes = compiled(links.view).is_some_and(|thing| thing.misses_writes);
+    // Compiling may have waited for a PAUSE. The worker refreshes a stale one anyway.
+    if misses_writes && registry().entry(links.view).is_some_and(|entry| entry.stale.is_none()) {
         with_any_snapshot(|| reconcile(links, Occasion::Refresh));
     }
 }

@@ -1,8 +1,8 @@
 //! `PAUSE`, `RESUME` and `WITH NO DATA`, with no one else at work.
 
 use super::{LOWER, RAISE, shop, totals, when_big};
-use crate::harness::shop::{LINE_WRITES, TOTALS};
-use crate::harness::{Conn, NO_ROWS, Thing, sqlstate};
+use crate::harness::shop::{LINE_WRITES, TABLES, TOTALS};
+use crate::harness::{Conn, NO_ROWS, Server, Thing, sqlstate};
 
 fn triggers(conn: &Conn) -> i64 {
     conn.number("SELECT count(*) FROM pg_trigger WHERE tgrelid IN ('lines'::regclass, 'orders'::regclass)")
@@ -219,4 +219,23 @@ fn every_statement_says_when_its_name_is_not_a_thing() {
         }
     }
     assert_eq!(db.things(), NO_ROWS);
+}
+
+/// After a start the worker looks for missing triggers. It finds the Thing active, and then waits for its table.
+#[test]
+fn a_worker_that_has_waited_for_a_pause_leaves_the_thing_alone() {
+    let mut db = Server::private(&[("max_prepared_transactions", "1")]).database();
+    db.run(TABLES);
+    let totals = db.totals();
+    db.run("BEGIN; PAUSE THING totals");
+    let pause = db.row("SELECT xmin FROM asql.catalog");
+    db.run("PREPARE TRANSACTION 'pause'");
+    db.restart_promptly();
+    let worker = "SELECT FROM pg_stat_activity WHERE backend_type = 'asql worker' AND datname = current_database()";
+    db.until(&format!("EXISTS ({worker} AND wait_event_type = 'Lock')"));
+    db.run("COMMIT PREPARED 'pause'");
+    db.until(&format!("NOT EXISTS ({worker})"));
+    assert_eq!(db.row("SELECT xmin FROM asql.catalog"), pause);
+    db.run("RESUME THING totals");
+    db.assert_alive(&totals);
 }
