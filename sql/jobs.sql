@@ -42,9 +42,9 @@ CREATE TABLE asql.job (
     -- A thing, a set, a queue, or asql.cron; and which of its actions, or which cron.
     source     regclass NOT NULL,
     act        text COLLATE "C" NOT NULL,
-    -- Waiting, parked behind another job of its lane, running, dead, or a nudge: word that a key changed,
-    -- or that the lane in its payload may be free.
-    state      "char" NOT NULL CHECK (state IN ('w', 'p', 'r', 'd', 'n')),
+    -- By its initial: waiting, parked behind another job of its lane, running, dead, or a nudge: word that a key
+    -- changed, or that the lane in its payload may be free.
+    state      "char" NOT NULL,
     -- While it runs on a lease, the end of the lease.
     run_at     timestamptz NOT NULL,
     created_at timestamptz NOT NULL,
@@ -166,7 +166,8 @@ CREATE FUNCTION asql.job_state(id bigint, state "char", running bigint[]) RETURN
 
 -- Every job and finished job, with whether the caller has rights on it.
 CREATE VIEW asql.any_job AS
-SELECT j.*, CASE WHEN j.source = 'asql.cron'::regclass THEN j.act ELSE j.source::text END AS name,
+SELECT j.*, CASE WHEN j.source = 'asql.cron'::regclass THEN j.act END AS cron,
+       CASE WHEN j.source = 'asql.cron'::regclass THEN j.act ELSE j.source::text END AS name,
        CASE WHEN j.source = 'asql.cron'::regclass
             THEN EXISTS (SELECT FROM asql.cron c WHERE c.name = j.act AND asql.is_mine(c.deed))
             ELSE has_table_privilege(j.source, 'SELECT') AND NOT row_security_active(j.source) END AS is_mine
@@ -190,14 +191,16 @@ SELECT at, id, name AS source, CASE WHEN is_mine THEN key END AS key, act,
 FROM asql.any_job
 WHERE act <> '' AND (is_mine OR pg_has_role('pg_monitor', 'USAGE'));
 
+-- Those who read it ask for a range of one source. The planner takes that to be narrow, whatever its statistics say, so
+-- a long queue slows no other object's row.
 CREATE VIEW asql.job_summary AS
-SELECT source, name, count(*) FILTER (WHERE state = 'waiting') AS waiting,
+SELECT source, cron, count(*) FILTER (WHERE state = 'waiting') AS waiting,
        count(*) FILTER (WHERE state = 'running') AS running, count(*) FILTER (WHERE state = 'dead') AS dead,
        count(last_error) AS failed, min(run_at) FILTER (WHERE state = 'waiting' AND run_at <= now()) AS oldest_due,
        (max(ARRAY[lpad(id::text, 20), last_error]) FILTER (WHERE last_error IS NOT NULL AND is_mine))[2] AS last_error
 FROM asql.any_job
 WHERE state <> 'done'
-GROUP BY source, name;
+GROUP BY source, cron;
 
 CREATE FUNCTION asql.queue_status(queue regclass) RETURNS TABLE (state text, definition text)
     STABLE STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'asql_queue_status';
@@ -205,7 +208,8 @@ CREATE FUNCTION asql.queue_status(queue regclass) RETURNS TABLE (state text, def
 CREATE VIEW asql.queues WITH (security_barrier) AS
 SELECT l.objoid::regclass::text AS queue, coalesce(j.waiting, 0) AS waiting, coalesce(j.running, 0) AS running,
        coalesce(j.dead, 0) AS dead, j.oldest_due, s.state, coalesce(j.failed, 0) AS failed, j.last_error, s.definition
-FROM pg_seclabel l CROSS JOIN asql.queue_status(l.objoid) s LEFT JOIN asql.job_summary j ON j.source = l.objoid
+FROM pg_seclabel l CROSS JOIN asql.queue_status(l.objoid) s
+     LEFT JOIN LATERAL (SELECT * FROM asql.job_summary WHERE source BETWEEN l.objoid AND l.objoid OFFSET 0) j ON true
 WHERE l.provider = 'asql' AND l.classoid = 'pg_class'::regclass AND l.label LIKE 'queue %';
 
 CREATE VIEW asql.crons WITH (security_barrier) AS
@@ -215,7 +219,7 @@ SELECT c.name AS cron, c.schedule, CASE WHEN NOT c.paused THEN c.next_run END AS
        pg_get_userbyid(asql.owner_of(c.deed))::text AS owner,
        (c.last_result LIKE 'failed%' IS TRUE)::integer::bigint AS failed,
        CASE WHEN asql.is_mine(c.deed) AND c.last_result LIKE 'failed%' THEN c.last_result END AS last_error,
-       (SELECT j.oldest_due FROM asql.job_summary j WHERE j.source = 'asql.cron'::regclass AND j.name = c.name),
+       (SELECT j.oldest_due FROM asql.job_summary j WHERE j.source = 'asql.cron'::regclass AND j.cron = c.name),
        CASE WHEN asql.is_mine(c.deed) THEN c.definition END AS definition
 FROM asql.cron c
 WHERE asql.is_mine(c.deed) OR pg_has_role('pg_monitor', 'USAGE');
@@ -236,7 +240,8 @@ CREATE VIEW asql.things WITH (security_barrier) AS
 SELECT l.objoid::regclass::text AS thing, s.state, asql.thing_size(l.objoid) AS rows, s.version, s.recomputes,
        s.full_recomputes, s.strategy, s.waiting_for, s.progress, coalesce(j.failed, 0) AS failed, j.last_error,
        j.oldest_due, s.definition
-FROM pg_seclabel l CROSS JOIN asql.thing_status(l.objoid) s LEFT JOIN asql.job_summary j ON j.source = l.objoid
+FROM pg_seclabel l CROSS JOIN asql.thing_status(l.objoid) s
+     LEFT JOIN LATERAL (SELECT * FROM asql.job_summary WHERE source BETWEEN l.objoid AND l.objoid OFFSET 0) j ON true
 WHERE l.provider = 'asql' AND l.classoid = 'pg_class'::regclass AND l.label LIKE 'thing %';
 
 CREATE FUNCTION asql.cells_status(cells regclass)
@@ -253,7 +258,7 @@ SELECT l.objoid::regclass::text AS cells, s.source, s.key, s.state, (t.tally -> 
        s.definition
 FROM pg_seclabel l CROSS JOIN asql.cells_status(l.objoid) s
      CROSS JOIN LATERAL (SELECT asql.cells_tally(l.objoid) AS tally OFFSET 0) t
-     LEFT JOIN asql.job_summary j ON j.source = l.objoid
+     LEFT JOIN LATERAL (SELECT * FROM asql.job_summary WHERE source BETWEEN l.objoid AND l.objoid OFFSET 0) j ON true
 WHERE l.provider = 'asql' AND l.classoid = 'pg_class'::regclass AND l.label LIKE 'cells %';
 
 GRANT SELECT ON asql.things, asql.cells, asql.jobs, asql.acts, asql.queues, asql.crons, asql.secrets, asql.mailers

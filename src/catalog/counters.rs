@@ -27,6 +27,8 @@ pub struct Counters {
     pub rows_written: i64,
     pub has_failed: bool,
     pub is_unwanted: bool,
+    /// Since the server started, the worker has looked for what an upgrade, or a time without the library, has undone.
+    pub is_inspected: bool,
     /// How many commits have waited for one group, and since when.
     pub awaited_group: i64,
     pub waits: i64,

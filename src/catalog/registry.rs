@@ -260,7 +260,11 @@ impl Registry {
     }
 
     pub fn ranked(&self) -> Vec<&Rc<Entry>> {
-        let mut entries: Vec<_> = self.entries().collect();
+        self.by_rank(self.entries())
+    }
+
+    pub fn by_rank<'a>(&self, entries: impl Iterator<Item = &'a Rc<Entry>>) -> Vec<&'a Rc<Entry>> {
+        let mut entries: Vec<_> = entries.collect();
         entries.sort_by_key(|entry| self.rank(entry.links.view));
         entries
     }
@@ -274,9 +278,7 @@ impl Registry {
                 readers.filter(|entry| found.insert(entry.links.view, *entry).is_none()).map(|entry| entry.links.view),
             );
         }
-        let mut found: Vec<_> = found.into_values().collect();
-        found.sort_by_key(|entry| self.rank(entry.links.view));
-        found
+        self.by_rank(found.into_values())
     }
 
     /// A Thing behind these relations that is paused or being built. Whatever reads it cannot be kept either.
@@ -330,8 +332,6 @@ impl Registry {
                 waiting.extend(&entry.sources);
             }
         }
-        let mut found: Vec<_> = found.into_values().collect();
-        found.sort_by_key(|entry| self.rank(entry.links.view));
-        found
+        self.by_rank(found.into_values())
     }
 }

@@ -19,7 +19,7 @@ impl Definition {
     /// `None` for a view that is not a set's.
     pub fn of(view: Oid) -> Option<Self> {
         let query = Relation::open(view, Mode::AccessShare).view_query();
-        let (table, column) = query.output_origin(0)?;
+        let (table, column) = query.key_origin()?;
         Some(Self { query, table, key: catalog::column_name(table, column) })
     }
 

@@ -1,7 +1,7 @@
 //! A held database keeps every job, and runs none.
 
 use super::SQL;
-use crate::pg::error::{Code, Error};
+use crate::pg::error::remark;
 use crate::pg::prepared::Parameter;
 use crate::pg::xact;
 use pgrx::guc::{GucContext, GucFlags, GucRegistry, GucSetting};
@@ -22,9 +22,7 @@ pub fn is_server_held() -> bool {
 pub fn say_if_held() {
     if is_held() {
         let hint = if is_server_held() { "asql.workers is off." } else { "SELECT asql.resume() lets them run." };
-        Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, "this database is held: it keeps its jobs, and runs none")
-            .with_hint(hint)
-            .notice();
+        remark("this database is held: it keeps its jobs, and runs none").with_hint(hint).notice();
     }
 }
 

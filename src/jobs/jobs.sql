@@ -11,18 +11,21 @@ WITH RECURSIVE channel AS (
 SELECT source::oid, act, run_at FROM channel
 
 -- name: due
--- Locks the next due jobs, other than those of $4. Those that must wait for their lane are parked, out of
--- the way of the rest. The lock on the job ahead makes whoever ends that job see the parked one.
-WITH due AS MATERIALIZED (
-    SELECT id, lane, run_at FROM asql.job
-    WHERE state = 'w' AND source = $1 AND act = $2 AND run_at <= clock_timestamp() AND NOT id <@ $4::int8multirange
-    ORDER BY run_at, id LIMIT $3
-    FOR NO KEY UPDATE SKIP LOCKED
-), judged AS MATERIALIZED (
-    SELECT id, run_at, CASE WHEN lane IS NOT NULL THEN coalesce(
+-- Locks the next due jobs after ($5, $6), other than those of $4.
+SELECT id, run_at, lane IS NOT NULL FROM asql.job
+WHERE state = 'w' AND source = $1 AND act = $2 AND (run_at, id) > ($5, $6) AND run_at <= $7
+  AND NOT id <@ $4::int8multirange
+ORDER BY run_at, id LIMIT $3
+FOR NO KEY UPDATE SKIP LOCKED
+
+-- name: park
+-- Which of these jobs must wait for their lane. They are parked, out of the way of the rest, and each row says whether
+-- any was. The lock on the job ahead makes whoever ends that job see the parked one.
+WITH judged AS MATERIALIZED (
+    SELECT id, coalesce(
         (SELECT id FROM asql.job WHERE source = $1 AND lane = due.lane AND state <> 'd' AND id < due.id ORDER BY id LIMIT 1),
-        (SELECT id FROM asql.job WHERE source = $1 AND lane = due.lane AND state = 'r' LIMIT 1)) END AS ahead
-    FROM due
+        (SELECT id FROM asql.job WHERE source = $1 AND lane = due.lane AND state = 'r' LIMIT 1)) AS ahead
+    FROM asql.job due WHERE id = ANY ($2::bigint[])
 ), parked AS (
     UPDATE asql.job SET state = 'p' FROM judged
     WHERE job.id = judged.id AND judged.ahead IS NOT NULL AND (
@@ -31,8 +34,7 @@ WITH due AS MATERIALIZED (
         FOR KEY SHARE SKIP LOCKED)
     RETURNING job.id
 )
-SELECT id FROM (SELECT id, run_at FROM judged WHERE ahead IS NULL ORDER BY run_at, id) free
-UNION ALL SELECT NULL FROM parked
+SELECT id, EXISTS (TABLE parked) FROM judged WHERE ahead IS NOT NULL
 
 -- name: start
 UPDATE asql.job
@@ -61,8 +63,9 @@ SELECT source::oid, act FROM asql.job WHERE id = $1 AND state::text <> 'n'
 -- name: leased
 SELECT id, source::oid FROM asql.job WHERE lease = $1
 
--- name: running
-SELECT count(*) FROM asql.job WHERE state = 'r' AND source = $1
+-- name: leases
+-- Whether each has run out.
+SELECT run_at <= clock_timestamp() FROM asql.job WHERE state = 'r' AND source = $1
 
 -- name: lapsed
 SELECT id FROM asql.job WHERE state = 'r' AND source = $1 AND run_at <= clock_timestamp() FOR NO KEY UPDATE SKIP LOCKED
@@ -73,6 +76,10 @@ UPDATE asql.job SET state = 'w', lease = NULL WHERE state = 'r' AND source = $1 
 -- name: listing
 SELECT id, asql.job_state(id, state, ARRAY(SELECT asql.running_jobs())), payload, tries, run_at, last_error
 FROM asql.job WHERE state IN ('w', 'p', 'r', 'd') AND source = $1
+
+-- name: listed
+SELECT id, asql.job_state(id, state, ARRAY(SELECT asql.running_jobs())), payload, tries, run_at, last_error
+FROM asql.job WHERE id = ANY ($2::bigint[]) AND state::text <> 'n' AND source::bigint = $1::bigint
 
 -- name: abandoned
 SELECT id FROM asql.job WHERE state = 'r' AND lease IS NULL
@@ -85,6 +92,9 @@ UPDATE asql.job SET run_at = clock_timestamp() + interval '1 minute' WHERE id = 
 
 -- name: remove
 DELETE FROM asql.job WHERE id = ANY ($1::bigint[])
+
+-- name: end_lease
+DELETE FROM asql.job WHERE lease = $1 RETURNING lane
 
 -- name: log
 WITH ended AS (
@@ -116,15 +126,15 @@ WHERE id = $1
 -- Lets the first job of each lane go, if it is parked. It never waits: a lane whose first job someone
 -- has locked comes back as false. With $3, even a first job that is not parked must be locked.
 WITH first AS MATERIALIZED (
-    SELECT job.id, each AS lane FROM unnest($2::bigint[]) each, LATERAL (
-        SELECT id, state FROM asql.job WHERE source = $1 AND lane = each AND state <> 'd' ORDER BY id LIMIT 1) job
+    SELECT job.id, job.act, each AS lane FROM unnest($2::bigint[]) each, LATERAL (
+        SELECT id, act, state FROM asql.job WHERE source = $1 AND lane = each AND state <> 'd' ORDER BY id LIMIT 1) job
     WHERE job.state = 'p' OR $3
 ), locked AS MATERIALIZED (
     SELECT id FROM asql.job WHERE id = ANY (ARRAY(SELECT id FROM first)) AND state::text <> 'd' FOR NO KEY UPDATE SKIP LOCKED
 ), freed AS (
     UPDATE asql.job SET state = 'w' WHERE id = ANY (ARRAY(TABLE locked)) AND state::text = 'p'
 )
-SELECT DISTINCT lane, id = ANY (ARRAY(TABLE locked)) FROM first
+SELECT DISTINCT lane, id = ANY (ARRAY(TABLE locked)), id, act FROM first
 
 -- name: lane_nudges
 DELETE FROM asql.job WHERE ctid = ANY (ARRAY(

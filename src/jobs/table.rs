@@ -6,12 +6,10 @@ use super::{SQL, lanes};
 use crate::actions::{Occasion, would_do};
 use crate::catalog::{news, registry};
 use crate::pg::builtin::{DAY, Timestamp};
-use crate::pg::parse::Parsed;
-use crate::pg::plan::Plan;
+use crate::pg::plan::Rows;
 use crate::pg::prepared::Parameter;
-use crate::pg::role::RunAs;
 use crate::pg::value::{Type, Value};
-use crate::pg::{Oid, xact};
+use crate::pg::{HashMap, HashSet, Oid, xact};
 use crate::schedule::back_off;
 use serde_json::{Value as Json, json};
 use std::time::Duration;
@@ -97,13 +95,28 @@ pub fn due(source: Oid, act: &str, most: usize) -> Vec<i64> {
 pub fn due_outside(source: Oid, act: &str, most: usize, bounds: &[[i64; 2]]) -> Vec<i64> {
     let ranges =
         format!("{{{}}}", bounds.iter().map(|[low, high]| format!("[{low},{high}]")).collect::<Vec<_>>().join(","));
-    let mut found = Vec::new();
+    let (mut found, mut last) = (Vec::new(), [Timestamp::MIN.into(), 0_i64.into()]);
     while found.len() < most {
-        let rows = SQL.run("due", &[source.typed(), act.typed(), (most as i64).typed(), ranges.as_str().typed()]);
-        let parked_any = rows.iter().any(|row| row[0].is_null());
-        found = ids(rows);
-        if !parked_any {
-            break;
+        let due = SQL.run(
+            "due",
+            &[
+                source.typed(),
+                act.typed(),
+                ((most - found.len()) as i64).typed(),
+                ranges.as_str().typed(),
+                (Type::TIMESTAMPTZ, last[0]),
+                (Type::INT8, last[1]),
+                (Type::TIMESTAMPTZ, xact::wall_clock().into()),
+            ],
+        );
+        let in_lanes: Vec<i64> = due.iter().filter(|row| row[2].is_true()).map(|row| row[0].int()).collect();
+        let behind = if in_lanes.is_empty() { Vec::new() } else { SQL.run("park", &[source.typed(), array(in_lanes)]) };
+        let parked_any = behind.first().is_some_and(|row| row[1].is_true());
+        let behind: HashSet<i64> = ids(behind).into_iter().collect();
+        found.extend(due.iter().map(|row| row[0].int()).filter(|id| !behind.contains(id)));
+        match due.last() {
+            Some(row) if parked_any => last = [row[1], row[0]],
+            _ => break,
         }
     }
     found
@@ -111,8 +124,11 @@ pub fn due_outside(source: Oid, act: &str, most: usize, bounds: &[[i64; 2]]) -> 
 
 /// Leaves out the jobs that are no longer due, or that someone else holds.
 pub fn start(ids: &[i64], on_lease: bool) -> Vec<Job> {
+    if ids.is_empty() {
+        return Vec::new();
+    }
     let mut started = jobs(SQL.run("start", &[array(ids.iter().copied()), on_lease.typed()]));
-    let places: crate::pg::HashMap<i64, usize> = ids.iter().copied().zip(0..).collect();
+    let places: HashMap<i64, usize> = ids.iter().copied().zip(0..).collect();
     started.sort_by_key(|job| places[&job.id]);
     started
 }
@@ -141,8 +157,16 @@ pub fn leased(lease: i64) -> Option<(i64, Oid)> {
     SQL.run("leased", &[lease.typed()]).pop().map(|row| (row[0].int(), row[1].oid()))
 }
 
-pub fn running(queue: Oid) -> usize {
-    SQL.one("running", &[queue.typed()]).map_or(0, |count| count.int() as usize)
+/// For each of a queue's leases, whether it has run out.
+pub fn leases(queue: Oid) -> Vec<bool> {
+    SQL.run("leases", &[queue.typed()]).iter().map(|row| row[0].is_true()).collect()
+}
+
+/// Removes a claimed job, unless its lease has been lost.
+pub fn end_lease(channel: &Channel, lease: i64) -> bool {
+    let ended = SQL.run("end_lease", &[lease.typed()]);
+    lanes::free(Some(channel), channel.source, ended.iter().filter_map(|row| row[0].present().map(Value::int)), false);
+    !ended.is_empty()
 }
 
 /// Locks the jobs whose leases have run out.
@@ -154,16 +178,12 @@ pub fn end_leases(queue: Oid) {
     SQL.run("end_leases", &[queue.typed()]);
 }
 
-/// The rows of a queue's foreign table, one at a time, as the active snapshot sees them.
-pub fn each_listed(queue: Oid, mut each: impl FnMut(&[Value])) {
-    let superuser = RunAs::superuser();
-    let plan = Plan::new(&superuser, || Parsed::one(SQL.text("listing")).analyse_with(&[Type::OID], None).expand());
-    superuser.run(|| {
-        plan.run(&[queue.typed()], &[], &|error| error, &mut |row| {
-            each(row);
-            true
-        })
-    });
+/// The rows of a queue's foreign table, or only these, as the active snapshot sees them.
+pub fn listing(queue: Oid, ids: Option<Vec<i64>>) -> Rows {
+    match ids {
+        Some(ids) => SQL.start("listed", &[queue.typed(), array(ids)]),
+        None => SQL.start("listing", &[queue.typed()]),
+    }
 }
 
 /// Deliveries that a worker has started. With no such worker, no one will end them.
@@ -186,11 +206,11 @@ pub fn wake(channel: Option<&Channel>, time: Timestamp) {
     [Work::Sql, Work::Delivery].into_iter().filter(concerned).for_each(|work| board::post_at_commit(work, time));
 }
 
-/// Removes jobs of one channel, each with its result.
-pub fn finish(channel: &Channel, jobs: &[(&Job, &str)]) {
+/// Removes jobs of one channel, each with its result. Gives its jobs that were parked behind them.
+pub fn finish(channel: &Channel, jobs: &[(&Job, &str)]) -> Vec<i64> {
     let lanes = jobs.iter().filter_map(|(job, _)| job.lane);
     SQL.run("remove", &[array(jobs.iter().map(|(job, _)| job.id))]);
-    lanes::free(Some(channel), channel.source, lanes.clone(), false);
+    let freed = lanes::free(Some(channel), channel.source, lanes.clone(), false);
     if channel.origin == Origin::Edge {
         SQL.run("pass_dead", &[channel.source.typed(), array(lanes)]);
     }
@@ -204,6 +224,7 @@ pub fn finish(channel: &Channel, jobs: &[(&Job, &str)]) {
         let latest: Json = jobs[jobs.len().saturating_sub(LOGGED)..].iter().map(entry).collect();
         SQL.run("log", &[latest.to_string().as_str().typed()]);
     }
+    freed
 }
 
 /// Once for a run of finished jobs.
@@ -236,7 +257,7 @@ pub fn fail(channel: Option<&Channel>, job: &Job, reason: &str, retry: Retry) {
     let (now, reason) = (xact::wall_clock(), &reason[..reason.floor_char_boundary(LONGEST_ERROR)].replace('\0', ""));
     let is_over = match channel.map(|channel| (channel, channel.origin)) {
         None => true,
-        Some((channel, Origin::Cron)) => return finish(channel, &[(job, &format!("failed: {reason}"))]),
+        Some((channel, Origin::Cron)) => return drop(finish(channel, &[(job, &format!("failed: {reason}"))])),
         Some(_) if matches!(retry, Retry::WhenPossible) => false,
         Some((_, Origin::Edge)) => now - job.created_at >= DAY,
         Some((_, Origin::Queue { tries, .. })) => job.tries >= tries.into(),

@@ -7,7 +7,7 @@ use crate::pg::error::{Code, Error, amend};
 use crate::pg::prepared::Parameter;
 use crate::pg::relation::Relation;
 use crate::pg::role;
-use crate::pg::value::{Column, Type, Value, take_row};
+use crate::pg::value::{Column, Type, take_row};
 use crate::syntax::quote_ident;
 
 pub struct Policies<'a> {
@@ -19,8 +19,7 @@ pub struct Policies<'a> {
 impl<'a> Policies<'a> {
     /// `types` are those of the relation's columns.
     pub fn new(relation: &Relation, types: &'a [Type]) -> Self {
-        let condition = SQL.one("policies", &[relation.oid().typed(), role::current().typed()]);
-        let condition = condition.map(Value::text).expect("an aggregate gives a row");
+        let condition = SQL.run_naming("policies", &[relation.oid().typed(), role::current().typed()])[0][0].text();
         let column = |(number, (_, column)): (usize, (i16, Column))| {
             format!("${number}{} AS {}", column.ty.collate_clause(), quote_ident(&column.name))
         };

@@ -6,10 +6,11 @@ use crate::pg::plan::Plan;
 use crate::pg::role::{self, RunAs};
 use crate::pg::rows::RowStore;
 use crate::pg::value::{Type, Value};
+use std::rc::Rc;
 
 /// The planner never sees the parameters' values or the input's rows, which may be hidden from the caller.
 pub struct Query<'a> {
-    plan: Plan,
+    plan: Rc<Plan>,
     parameters: &'a [Type],
     input: Option<&'a RowStore>,
 }
@@ -22,11 +23,8 @@ impl<'a> Query<'a> {
         Self { plan: Plan::new(&RunAs::new(role::current(), []), build), parameters, input }
     }
 
-    pub fn run(&self, values: impl IntoIterator<Item = Value>, mut each: impl FnMut(&[Value])) {
+    pub fn run(&self, values: impl IntoIterator<Item = Value>, each: impl FnMut(&[Value])) {
         let parameters: Vec<_> = self.parameters.iter().copied().zip(values).collect();
-        self.plan.run(&parameters, self.input.map(|rows| (0, rows)).as_slice(), &|error| error, &mut |row| {
-            each(row);
-            true
-        });
+        self.plan.clone().start(&parameters, self.input.map(|rows| (0, rows)).as_slice()).each(&|error| error, each);
     }
 }

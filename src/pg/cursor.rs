@@ -3,7 +3,7 @@
 use super::error::check_for_interrupts;
 use super::lock::Mode;
 use super::memory::{aborting, within};
-use super::ports::call;
+use super::ports::{bare, call};
 use super::relation::Relation;
 use super::slot::{self, Slot};
 use super::snapshot::Snapshot;
@@ -83,8 +83,14 @@ enum Scan {
 /// Lives in the memory context that is current when it is opened.
 pub struct Cursor {
     scan: Scan,
+    /// For `visit`. It keeps no page pinned, which would stop that page from being pruned.
+    visitor: Option<*mut pg_sys::IndexFetchTableData>,
+    /// Where the index pointed for this row.
+    entry: pg_sys::ItemPointerData,
     slot: Slot,
-    row: SmallVec<[Value; 12]>,
+    row: Vec<Value>,
+    /// The most columns that a row is given with.
+    pub width: usize,
     snapshot: Snapshot,
     index_oid: Oid,
     index: Option<Relation>,
@@ -96,7 +102,28 @@ impl Cursor {
         let table = Relation::open(table, mode);
         // SAFETY: the table is open, and outlives the slot.
         let slot = Slot(unsafe { pg_sys::table_slot_create(table.0, null_mut()) });
-        Self { scan: Scan::Idle, slot, row: SmallVec::new(), snapshot, index_oid: index, index: None, table }
+        let (visitor, entry, row) = Default::default();
+        Self {
+            scan: Scan::Idle,
+            visitor,
+            entry,
+            slot,
+            row,
+            width: usize::MAX,
+            snapshot,
+            index_oid: index,
+            index: None,
+            table,
+        }
+    }
+
+    pub fn table(&self) -> Oid {
+        self.table.oid()
+    }
+
+    fn methods(&self) -> &'static pg_sys::TableAmRoutine {
+        // SAFETY: a table has an access method, whose routines are never freed.
+        unsafe { &*self.table.data().rd_tableam }
     }
 
     fn in_own_memory<T>(&self, work: impl FnOnce() -> T) -> T {
@@ -109,9 +136,7 @@ impl Cursor {
         unsafe {
             match std::mem::replace(&mut self.scan, Scan::Idle) {
                 Scan::Idle => {}
-                Scan::Table(scan) => {
-                    call(|| (*(*self.table.0).rd_tableam).scan_end.expect("a table can be scanned")(scan))
-                }
+                Scan::Table(scan) => call(|| self.methods().scan_end.expect("a table can be scanned")(scan)),
                 Scan::Index { scan, .. } => pg_sys::index_endscan(scan),
             }
         }
@@ -128,7 +153,7 @@ impl Cursor {
         let flags = SO_TYPE_SEQSCAN | SO_ALLOW_STRAT | SO_ALLOW_PAGEMODE;
         // SAFETY: the table is open and the snapshot alive.
         self.scan = Scan::Table(self.in_own_memory(|| unsafe {
-            let begin = (*self.table.data().rd_tableam).scan_begin.expect("a table can be scanned");
+            let begin = self.methods().scan_begin.expect("a table can be scanned");
             call(|| begin(self.table.0, self.snapshot.0, 0, null_mut(), null_mut(), flags))
         }));
     }
@@ -177,14 +202,45 @@ impl Cursor {
         }
     }
 
+    /// Moves to the row that an index entry for `place` would lead to, if there is one. Any place will do.
+    pub fn visit(&mut self, place: RowId) -> bool {
+        if !self.table.is_heap() || !self.table.has_page(place.page) {
+            return false;
+        }
+        let pg_sys::TableAmRoutine {
+            index_fetch_begin: Some(begin),
+            index_fetch_tuple: Some(fetch),
+            index_fetch_reset: Some(reset),
+            ..
+        } = *self.methods()
+        else {
+            unreachable!("a heap can be indexed")
+        };
+        let (slot, table, snapshot, visitor) = (self.slot.0, self.table.0, self.snapshot.0, &mut self.visitor);
+        // SAFETY: the slot was made for the table. A heap takes any line of a page that exists.
+        let found = unsafe {
+            let visit = || {
+                let visitor = *visitor.get_or_insert_with(|| begin(table));
+                (*(*slot).tts_ops).clear.expect("every slot can be cleared")(slot);
+                let found = fetch(visitor, &mut place.pointer(), snapshot, slot, &mut false, null_mut());
+                reset(visitor);
+                found
+            };
+            within((*slot).tts_mcxt, || call(visit))
+        };
+        self.read_row(found)
+    }
+
     pub fn advance(&mut self) -> bool {
         let found = self.fetch();
+        self.read_row(found)
+    }
+
+    #[inline]
+    fn read_row(&mut self, found: bool) -> bool {
         if found {
             // SAFETY: the slot has just been filled.
-            unsafe {
-                self.row.clear();
-                self.row.extend(slot::values(self.slot.0))
-            };
+            unsafe { slot::read_first(self.slot.0, self.width, &mut self.row) };
         }
         found
     }
@@ -200,22 +256,35 @@ impl Cursor {
 
     fn fetch(&mut self) -> bool {
         check_for_interrupts();
+        let (slot, next, entry) = (self.slot.0, self.methods().scan_getnextslot, &mut self.entry);
         // SAFETY: the slot was made for the table that is being scanned.
         unsafe {
-            self.in_own_memory(|| match self.scan {
+            let fetch = || match self.scan {
                 Scan::Idle => false,
-                Scan::Index { scan, direction, .. } => pg_sys::index_getnext_slot(scan, direction, self.slot.0),
-                Scan::Table(scan) => {
-                    let next = (*self.table.data().rd_tableam).scan_getnextslot.expect("a table can be scanned");
-                    call(|| next(scan, ScanDirection::ForwardScanDirection, self.slot.0))
-                }
-            })
+                Scan::Table(scan) => next.is_some_and(|next| next(scan, ScanDirection::ForwardScanDirection, slot)),
+                // As `index_getnext_slot`, which does not tell where the entry pointed.
+                Scan::Index { scan, direction, .. } => loop {
+                    if !(*scan).xs_heap_continue {
+                        let Some(next) = bare::index_getnext_tid(scan, direction).as_ref() else { break false };
+                        *entry = *next;
+                    }
+                    if bare::index_fetch_heap(scan, slot) {
+                        break true;
+                    }
+                },
+            };
+            within((*slot).tts_mcxt, || call(fetch))
         }
     }
 
     /// The columns that have not been dropped. The values last until the cursor moves.
     pub fn row(&self) -> &[Value] {
         &self.row
+    }
+
+    /// After a `seek`, the place at which to `visit` this row again. It outlasts updates that stay on the page.
+    pub fn entry(&self) -> RowId {
+        RowId::from_pointer(self.entry)
     }
 
     pub fn row_id(&self) -> RowId {
@@ -228,6 +297,10 @@ impl Drop for Cursor {
     fn drop(&mut self) {
         if !aborting() {
             self.end();
+            if let Some((visitor, end)) = self.visitor.zip(self.methods().index_fetch_end) {
+                // SAFETY: `visit` began it.
+                unsafe { call(|| end(visitor)) };
+            }
         }
     }
 }

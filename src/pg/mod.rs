@@ -52,6 +52,7 @@ pub mod trigger;
 pub mod utility;
 pub mod value;
 mod versions;
+pub mod watched;
 pub mod writer;
 pub mod xact;
 

@@ -135,12 +135,9 @@ impl Query {
             .collect()
     }
 
-    /// The table column that an output shows unchanged.
-    pub fn output_origin(self, output: usize) -> Option<(Oid, i16)> {
-        self.targets()
-            .nth(output)
-            .map(|target| (target.resorigtbl, target.resorigcol))
-            .filter(|&(_, column)| column > 0)
+    /// The table column that the first output shows unchanged.
+    pub fn key_origin(self) -> Option<(Oid, i16)> {
+        self.targets().next().map(|target| (target.resorigtbl, target.resorigcol)).filter(|&(_, column)| column > 0)
     }
 
     pub fn groups(self) -> Vec<GroupItem> {

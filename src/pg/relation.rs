@@ -221,9 +221,23 @@ impl Relation {
 
     /// Whether a table has never held a row since it was made or truncated.
     pub fn has_no_pages(&self) -> bool {
-        // SAFETY: a table has storage.
-        self.kind() == Kind::Table
-            && unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0, pg_sys::ForkNumber::MAIN_FORKNUM) == 0 }
+        self.kind() == Kind::Table && !self.has_page(0)
+    }
+
+    /// For a locked table. A remembered size is never too high, since truncating invalidates it under its own lock.
+    #[inline]
+    pub(super) fn has_page(&self, page: u32) -> bool {
+        const MAIN: pg_sys::ForkNumber::Type = pg_sys::ForkNumber::MAIN_FORKNUM;
+        // SAFETY: a table has storage, whose handle is null or live.
+        unsafe {
+            let known = self.data().rd_smgr.as_ref().map(|storage| storage.smgr_cached_nblocks[MAIN as usize]);
+            known.is_some_and(|pages| pages != pg_sys::InvalidBlockNumber && page < pages)
+                || page < pg_sys::RelationGetNumberOfBlocksInFork(self.0, MAIN)
+        }
+    }
+
+    pub(super) fn is_heap(&self) -> bool {
+        self.class().relam == pg_sys::HEAP_TABLE_AM_OID
     }
 
     /// Whether this transaction has truncated or rewritten it.

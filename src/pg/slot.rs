@@ -74,23 +74,28 @@ pub unsafe fn value(slot: *mut TupleTableSlot, at: usize) -> Value {
     unsafe { Value::new(*(*slot).tts_values.add(at), *(*slot).tts_isnull.add(at)) }
 }
 
-/// The columns of the slot that have not been dropped.
+/// Replaces `row` with the first `most` columns of the slot that have not been dropped.
 #[inline]
-pub unsafe fn values(slot: *mut TupleTableSlot) -> impl Iterator<Item = Value> {
-    // SAFETY: the caller passes a filled slot, and keeps it so while it iterates.
+pub unsafe fn read_first(slot: *mut TupleTableSlot, most: usize, row: &mut Vec<Value>) {
+    // SAFETY: the caller passes a filled slot.
     unsafe {
-        let attributes = attributes((*slot).tts_tupleDescriptor);
-        deform(slot, attributes.len() as i16);
-        (0..attributes.len()).filter(|&at| !attributes[at].attisdropped).map(move |at| value(slot, at))
+        let all = attributes((*slot).tts_tupleDescriptor);
+        let first = &all[..most.min(all.len())];
+        row.clear();
+        if first.iter().all(|attribute| !attribute.attisdropped) {
+            deform(slot, first.len() as i16);
+            row.extend((0..first.len()).map(|at| value(slot, at)));
+        } else {
+            deform(slot, all.len() as i16);
+            row.extend((0..all.len()).filter(|&at| !all[at].attisdropped).map(|at| value(slot, at)).take(most));
+        }
     }
 }
 
-/// Replaces `row` with the slot's `values`.
 #[inline]
 pub unsafe fn read(slot: *mut TupleTableSlot, row: &mut Vec<Value>) {
-    row.clear();
     // SAFETY: the caller passes a filled slot.
-    row.extend(unsafe { values(slot) });
+    unsafe { read_first(slot, usize::MAX, row) }
 }
 
 /// A slot in the current memory context.

@@ -1,5 +1,6 @@
 //! Snapshots.
 
+use super::lock::Mode;
 use super::memory::aborting;
 use pgrx::pg_sys;
 
@@ -25,8 +26,10 @@ impl Snapshot {
         Self(&raw mut pg_sys::SnapshotSelfData)
     }
 
-    pub fn is_own_and_committed(self) -> bool {
-        self.0 == Self::own_and_committed().0
+    /// For a table that is read with it. A writer needs the stronger lock anyway, and taking one lock twice is cheaper
+    /// than taking two.
+    pub fn lock_mode(self) -> Mode {
+        if self.0 == Self::own_and_committed().0 { Mode::RowExclusive } else { Mode::AccessShare }
     }
 
     /// Whether it sees what this transaction's `command` did.

@@ -2,21 +2,56 @@
 
 use super::cursor::RowId;
 use super::lock::Mode;
-use super::memory::{aborting, within};
+use super::memory::{Memory, aborting, within};
 use super::ports::{bare, make_node};
 use super::relation::Relation;
 use super::slot::{self, Slot};
 use super::snapshot::Snapshot;
 use super::value::Value;
 use super::versions::{self, Entries};
+use super::watched::Watched;
 use pgrx::pg_sys::{self, Oid};
 use std::ptr::null_mut;
+use std::rc::Rc;
+
+/// A partial index's condition. Compiling it anew for each statement would cost more than writing a row.
+struct Predicate(*mut pg_sys::ExprState, #[expect(dead_code, reason = "it holds the state")] Memory);
+
+static PREDICATES: Watched<Rc<Predicate>> = Watched::new();
+
+/// `lent` must outlast the target's open indexes.
+unsafe fn lend_predicates(target: &pg_sys::ResultRelInfo, lent: &mut Vec<Rc<Predicate>>) {
+    for at in 0..target.ri_NumIndices as usize {
+        // SAFETY: the caller has opened that many indexes. The relation cache has simplified their conditions.
+        unsafe {
+            let (index, info) =
+                ((**target.ri_IndexRelationDescs.add(at)).rd_id, &mut **target.ri_IndexRelationInfo.add(at));
+            let compile = || {
+                let memory = Memory::lasting(c"asql index condition");
+                let state = memory.run(|| {
+                    pg_sys::ExecInitQual(
+                        pg_sys::RelationGetIndexPredicate(*target.ri_IndexRelationDescs.add(at)),
+                        null_mut(),
+                    )
+                });
+                Some(Rc::new(Predicate(state, memory)))
+            };
+            if let Some(predicate) =
+                (!info.ii_Predicate.is_null()).then(|| PREDICATES.get(index, &[], compile)).flatten()
+            {
+                info.ii_PredicateState = predicate.0;
+                lent.push(predicate);
+            }
+        }
+    }
+}
 
 /// Rows hold the columns that have not been dropped. The caller's locks must keep others from
 /// changing the same rows.
 pub struct TableWriter {
     /// Set up on first use, since most updates touch no index.
     indexes: Option<(*mut pg_sys::EState, *mut pg_sys::ResultRelInfo)>,
+    predicates: Vec<Rc<Predicate>>,
     slot: Slot,
     table: Relation,
 }
@@ -25,7 +60,7 @@ impl TableWriter {
     pub fn open(table: Oid) -> Self {
         let table = Relation::open(table, Mode::RowExclusive);
         // SAFETY: the table is open, and outlives the slot.
-        Self { indexes: None, slot: unsafe { Slot::for_values(table.data().rd_att) }, table }
+        Self { indexes: None, predicates: Vec::new(), slot: unsafe { Slot::for_values(table.data().rd_att) }, table }
     }
 
     pub fn insert(&mut self, row: &[Value]) -> RowId {
@@ -83,6 +118,7 @@ impl TableWriter {
                         let target = make_node::<pg_sys::ResultRelInfo>(pg_sys::NodeTag::T_ResultRelInfo);
                         pg_sys::InitResultRelInfo(target, self.table.0, 0, null_mut(), 0);
                         pg_sys::ExecOpenIndices(target, false);
+                        lend_predicates(&*target, &mut self.predicates);
                         (pg_sys::CreateExecutorState(), target)
                     })
                 });

@@ -6,6 +6,7 @@ use crate::pg::function::{Call, NOTHING};
 use crate::pg::lock::ValueLock;
 use crate::pg::value::{Type, Value};
 use crate::pg::{acl, builtin};
+use std::rc::Rc;
 
 pub fn claim(call: &Call) -> Value {
     let rows = call.rows(&[Type::INT8, Type::JSONB, Type::INT8, Type::INT8]);
@@ -24,28 +25,33 @@ pub fn claim(call: &Call) -> Value {
     }
     // Claims take turns, so that each counts the leases of all before it.
     ValueLock::of_relation(channel.source).acquire();
-    for job in jobs::lapsed(channel.source) {
-        jobs::fail(Some(&channel), &job, "its lease ran out", Retry::Soon);
-    }
-    let room = channel.concurrency.saturating_sub(jobs::running(channel.source));
+    let leases = jobs::leases(channel.source);
+    let lapsed = if leases.contains(&true) { jobs::lapsed(channel.source) } else { Vec::new() };
+    lapsed.iter().for_each(|job| jobs::fail(Some(&channel), job, "its lease ran out", Retry::Soon));
+    let running = if lapsed.is_empty() { leases } else { jobs::leases(channel.source) }.len();
+    let room = channel.concurrency.saturating_sub(running);
     for job in jobs::start(&jobs::due(channel.source, "", wanted.min(room)), true) {
         rows.push(&[job.id.into(), builtin::jsonb(&job.payload), job.tries.into(), job.lease.into()]);
     }
     NOTHING
 }
 
+/// The lease, its job, and the queue.
+fn find_lease(call: &Call, function: &str) -> Option<(i64, i64, Rc<Channel>)> {
+    let lease = call.required(0, "the lease").int();
+    jobs::leased(lease).map(|(id, queue)| (lease, id, super::open(queue, function, "UPDATE", acl::may_update)))
+}
+
 /// Says whether the lease still holds.
 fn with_lease(call: &Call, function: &str, work: impl FnOnce(&Channel, &Job)) -> Value {
-    let lease = call.required(0, "the lease").int();
-    let held = jobs::leased(lease).and_then(|(id, queue)| {
-        let channel = super::open(queue, function, "UPDATE", acl::may_update);
+    let held = find_lease(call, function).and_then(|(lease, id, channel)| {
         jobs::lock(&[id]).pop().filter(|job| job.lease == Some(lease)).map(|job| work(&channel, &job))
     });
     held.is_some().into()
 }
 
 pub fn done(call: &Call) -> Value {
-    with_lease(call, "asql.done()", |channel, job| jobs::finish(channel, &[(job, "ok")]))
+    find_lease(call, "asql.done()").is_some_and(|(lease, _, channel)| jobs::end_lease(&channel, lease)).into()
 }
 
 pub fn fail(call: &Call) -> Value {

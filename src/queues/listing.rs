@@ -5,7 +5,8 @@ use crate::jobs;
 use crate::pg::error::{Code, Error};
 use crate::pg::fdw::{Estimate, Order, Probe, Table};
 use crate::pg::function::{Call, NOTHING};
-use crate::pg::rows::RowStore;
+use crate::pg::memory::Memory;
+use crate::pg::plan::Rows;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
 use crate::pg::{Oid, acl, catalog, role};
@@ -14,13 +15,16 @@ const TYPES: [Type; 6] = [Type::INT8, Type::TEXT, Type::JSONB, Type::INT8, Type:
 const USUAL_LENGTH: f64 = 1000.0;
 
 pub struct Listing {
-    rows: RowStore,
-    row: Vec<Value>,
+    queue: Oid,
+    snapshot: Snapshot,
+    rows: Option<Rows>,
+    /// Holds the parameters.
+    memory: Memory,
 }
 
 impl Table for Listing {
     fn estimate(_: Oid) -> Estimate {
-        Estimate { rows: USUAL_LENGTH, rows_per_key: USUAL_LENGTH, is_ordered: false }
+        Estimate { rows: USUAL_LENGTH, rows_per_key: 1.0, is_ordered: false }
     }
 
     fn open(table: Oid, types: &[Type], snapshot: Snapshot) -> Self {
@@ -31,17 +35,20 @@ impl Table for Listing {
             )
             .raise();
         }
-        let mut rows = RowStore::new(&TYPES);
-        snapshot.run(|| jobs::each_listed(table, |row| rows.push(row)));
-        Self { rows, row: Vec::new() }
+        Self { queue: table, snapshot, rows: None, memory: Memory::scratch() }
     }
 
-    fn start(&mut self, _: Probe, _: Order) {
-        self.rows.rewind();
+    fn start(&mut self, probe: Probe, _: Order) {
+        let ids = match probe {
+            Probe::Keys(ids) => Some(ids.into_iter().filter_map(Value::present).map(Value::int).collect()),
+            Probe::Range(_) => None,
+        };
+        self.rows = None;
+        self.rows = Some(self.memory.turn(|| self.snapshot.run(|| jobs::listing(self.queue, ids))));
     }
 
     fn next(&mut self) -> Option<&[Value]> {
-        self.rows.next(&mut self.row).then_some(&self.row)
+        self.rows.as_mut()?.next()
     }
 }
 

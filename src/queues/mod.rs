@@ -12,10 +12,10 @@ pub use manage::{create, find, owned, set_paused};
 pub use push::push;
 pub use steer::{cancel_job, retry_dead, retry_job};
 
-use crate::catalog::Watched;
 use crate::jobs::{Channel, Origin};
 use crate::pg::error::{Code, Error};
 use crate::pg::lock::{self, Mode};
+use crate::pg::watched::Watched;
 use crate::pg::{Oid, acl, catalog, xact};
 use std::rc::Rc;
 

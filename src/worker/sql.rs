@@ -12,6 +12,7 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::memory::Memory;
 use crate::pg::value::stable_hash;
 use crate::pg::{Oid, acl, process, session, xact};
+use std::collections::VecDeque;
 
 const BATCH: usize = 256;
 /// After this long a batch is cut short, for the other channels, and to notice a pause or a hold.
@@ -126,13 +127,15 @@ impl Runner {
         if others_wait || ids.len() > 1 && channel.concurrency > 1 {
             self.shift.post(began + PATIENCE);
         }
-        for &id in ids.iter().take_while(|_| xact::wall_clock() < began + SLICE) {
+        // A lane's next job joins the batch, which saves searching for it.
+        let mut ids = VecDeque::from(ids.clone());
+        while let Some(id) = ids.pop_front().filter(|_| xact::wall_clock() < began + SLICE) {
             if !self.shift.sitting.take(id, self.deaths.unwrap_or_default()) {
                 continue;
             }
             on_disk(self.marker.note(id));
             let outcome = action.as_ref().map_err(Error::clone).and_then(|action| run(channel, action, id));
-            ran_any |= outcome.unwrap_or_else(|error| {
+            ran_any |= outcome.map(|freed| freed.map(|freed| ids.extend(freed)).is_some()).unwrap_or_else(|error| {
                 transaction(|| is_installed().then(|| record_failure(id, &error.message(), Retry::AfterBackOff)));
                 true
             });
@@ -147,37 +150,34 @@ impl Runner {
     }
 }
 
-/// False if the job was no longer there to run.
-fn run(channel: &Channel, action: &SqlAction, id: i64) -> Result<bool, Error> {
+/// Gives the jobs that were parked behind it, or `None` if it was no longer there to run.
+fn run(channel: &Channel, action: &SqlAction, id: i64) -> Result<Option<Vec<i64>>, Error> {
     let perform = |job: &Job| {
         jobs::running_at_depth(job.depth);
         action.run(&job.occasion(channel));
     };
-    let mut ran = false;
     if action.is_top_level {
-        let Some(job) = transaction(|| jobs::lock(&[id]).pop()) else { return Ok(false) };
+        let Some(job) = transaction(|| jobs::lock(&[id]).pop()) else { return Ok(None) };
         let memory = Memory::lasting(c"asql statement");
         session::lend(action.role, || memory.run(|| perform(&job)))?;
-        transaction(|| {
-            jobs::lock(&[id]).into_iter().for_each(|job| jobs::finish(channel, &[(&Job { tries: 1, ..job }, "ok")]))
-        });
-        return Ok(true);
+        let finish = |job| jobs::finish(channel, &[(&Job { tries: 1, ..job }, "ok")]);
+        return Ok(Some(transaction(|| jobs::lock(&[id]).pop().map(finish)).unwrap_or_default()));
     }
+    let mut freed = None;
     session::lend(action.role, || {
         // A queue keeps no log, so there is nothing else to end such a job with.
         if let Some(job) = matches!(channel.origin, Origin::Queue { .. }).then(|| jobs::take(id)).flatten() {
-            ran = true;
+            freed = Some(Vec::new());
             return perform(&job);
         }
         for job in jobs::start(&[id], false) {
-            ran = true;
-            if job.is_shadow(channel) {
-                return jobs::finish(channel, &[(&job, jobs::SHADOW)]);
+            let is_shadow = job.is_shadow(channel);
+            if !is_shadow {
+                perform(&job);
+                session::allow_writes();
             }
-            perform(&job);
-            session::allow_writes();
-            jobs::finish(channel, &[(&job, "ok")]);
+            freed = Some(jobs::finish(channel, &[(&job, if is_shadow { jobs::SHADOW } else { "ok" })]));
         }
     })?;
-    Ok(ran)
+    Ok(freed)
 }

@@ -33,11 +33,12 @@ pub fn main(database: Oid) {
         .map_err(|error| put_off(&shift, error, "look for jobs"));
     _ = process::transaction(|| is_installed().then(secrets::update_witness))
         .map_err(|error| put_off(&shift, error, "look for secrets"));
-    for entry in &entries {
-        _ = process::transaction(|| things::adopt_if_upgraded(entry.links))
+    for entry in entries.iter().filter(|entry| !with_counters(entry.links.view, |counters| counters.is_inspected)) {
+        let adopted = process::transaction(|| things::adopt_if_upgraded(entry.links))
             .map_err(|error| put_off(&shift, error, "take up an upgraded thing"));
-        _ = process::transaction(|| things::mend_triggers(entry.links))
+        let mended = process::transaction(|| things::mend_triggers(entry.links))
             .map_err(|error| put_off(&shift, error, "put a thing's triggers back"));
+        with_counters(entry.links.view, |counters| counters.is_inspected = adopted.and(mended).is_ok());
     }
     for entry in entries.iter().filter(|entry| !entry.is_set) {
         match process::transaction(|| things::regulate_heat(entry.links.view)) {

@@ -97,3 +97,41 @@ fn cycles_are_refused() {
     db.fails(&format!("{replace} READS third AS {TOTALS}")).as_refusal().naming("first");
     db.assert_alive(&things);
 }
+
+/// Its first Thing has 5,000 groups.
+fn long_chain() -> (Db, [Thing; 3]) {
+    let db = Db::with("CREATE TABLE t AS SELECT n AS id, n / 2 AS k, 1 AS v FROM generate_series(0, 9999) n");
+    db.run("CREATE INDEX ON t (id)");
+    let first = db.thing("first", "KEY k", "SELECT k, sum(v) AS v FROM t GROUP BY k");
+    let second = over(&db, "second", "KEY k", "SELECT k / 10 AS k, sum(v) AS v FROM {} f GROUP BY 1", &first);
+    let third = over(&db, "third", "KEY k", "SELECT v AS k, count(*) FROM {} s GROUP BY 1", &second);
+    (db, [first, second, third])
+}
+
+const ROWS_READ: &str = "SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class
+                         WHERE relnamespace IN ('asql_store'::regnamespace, 'public'::regnamespace)";
+
+#[test]
+fn own_writes_are_read_through_a_chain_without_running_its_queries_or_holding_up_others() {
+    let (db, things) = long_chain();
+    db.run("BEGIN; UPDATE t SET v = 5 WHERE id = 7; DELETE FROM t WHERE id BETWEEN 20 AND 39");
+    let before = db.number(ROWS_READ);
+    assert_eq!(db.rows("SELECT * FROM third ORDER BY 1"), ["20|498", "24|1"]);
+    assert_eq!(db.row("SELECT v FROM second WHERE k = 0"), "24");
+    assert!(db.number(ROWS_READ) - before < 100);
+    db.connect().run("SET lock_timeout = '10s'; UPDATE t SET v = 2 WHERE id = 6");
+    assert_eq!(db.rows("SELECT * FROM third ORDER BY 1"), ["20|498", "25|1"]);
+    db.assert_exact(&things);
+    db.run("COMMIT");
+    db.assert_current(&things);
+}
+
+#[test]
+fn a_preview_through_a_chain_reads_only_the_touched_groups() {
+    let (db, _) = long_chain();
+    db.run("BEGIN");
+    let before = db.number(ROWS_READ);
+    let changes = db.pick(&["thing", "key", "change"], "WHAT IF (UPDATE t SET v = 5 WHERE id = 7)");
+    assert_eq!(changes, ["first|3|changed", "second|0|changed", "third|20|changed", "third|24|new"]);
+    assert!(db.number(ROWS_READ) - before < 100);
+}

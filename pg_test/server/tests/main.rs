@@ -24,6 +24,7 @@ mod crash;
 mod ddl;
 mod delivery;
 mod docs;
+mod hints;
 mod hot;
 mod inspect;
 mod into;

@@ -135,9 +135,9 @@ pub unsafe extern "C-unwind" fn iterate<T: Table>(node: *mut ForeignScanState) -
                 scan.table.get_or_insert_with(open).start(probe, scan.order);
             });
         }
-        slot::clear(output);
-        if let Some(row) = scan.table.as_mut().and_then(T::next) {
-            slot::fill(output, row);
+        match scan.table.as_mut().and_then(T::next) {
+            Some(row) => slot::fill(output, row),
+            None => slot::clear(output),
         }
         output
     })

@@ -47,12 +47,12 @@ pub fn of(table: Oid) -> Vec<Constraint> {
         test: row[4].present().map(Value::text),
         referenced: row[5].present().map(|table| (table.oid(), numbers(row[6]))),
     };
-    SQL.run("constraints", &[table.typed()]).into_iter().map(constraint).collect()
+    SQL.run_naming("constraints", &[table.typed()]).into_iter().map(constraint).collect()
 }
 
 /// Its column and its equality operator, if it has one column.
 pub fn primary_key(table: Oid) -> Option<(i16, String)> {
-    SQL.run("primary_key", &[table.typed()]).pop().map(|row| (row[0].int() as i16, row[1].text()))
+    SQL.run_naming("primary_key", &[table.typed()]).pop().map(|row| (row[0].int() as i16, row[1].text()))
 }
 
 pub fn partition_key(table: Oid) -> Vec<i16> {

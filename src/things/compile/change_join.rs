@@ -104,16 +104,11 @@ impl ChangeJoin {
         }
         let cached = self.plans.borrow_mut().entry(sizes.clone()).or_default().clone();
         let inputs: Vec<_> = changed.iter().map(|&(table, rows)| (table, rows.store())).collect();
-        cached.get(&self.owner, || self.query(&sizes)).run(
-            &[(Type::TIMESTAMPTZ, clock)],
-            &inputs,
-            &blame,
-            &mut |row| {
-                let (outputs, weights) = row.split_at(self.outputs.len());
-                each(outputs, weights.iter().map(|weight| weight.int()).product());
-                true
-            },
-        );
+        let plan = cached.get(&self.owner, || self.query(&sizes));
+        plan.start(&[(Type::TIMESTAMPTZ, clock)], &inputs).each(&blame, |row| {
+            let (outputs, weights) = row.split_at(self.outputs.len());
+            each(outputs, weights.iter().map(|weight| weight.int()).product());
+        });
     }
 
     fn probe(&self, changed: &[(usize, &ChangedRows)]) -> Rc<Probe> {

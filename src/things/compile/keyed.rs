@@ -3,7 +3,7 @@
 use crate::pg::equality::{Equality, KeySet};
 use crate::pg::error::Error;
 use crate::pg::expr::{Expr, Operator};
-use crate::pg::plan::{CachedPlan, Plan};
+use crate::pg::plan::{CachedPlan, Plan, Rows};
 use crate::pg::query::Query;
 use crate::pg::role::RunAs;
 use crate::pg::select::{Item, select};
@@ -23,13 +23,6 @@ pub struct Keyed {
     all: CachedPlan,
     one: CachedPlan,
     null: CachedPlan,
-}
-
-fn to_the_end(each: &mut dyn FnMut(&[Value])) -> impl FnMut(&[Value]) -> bool {
-    |row| {
-        each(row);
-        true
-    }
 }
 
 impl Keyed {
@@ -79,17 +72,16 @@ impl Keyed {
         self.plan_one(false).cost()
     }
 
-    fn run(&self, plan: &Plan, clock: Value, key: Option<Value>, each: &mut dyn FnMut(&[Value]) -> bool) {
-        let params = [(Type::TIMESTAMPTZ, clock), (self.key.ty, key.unwrap_or(Value::NULL))];
-        plan.run(&params, &[], &|error| (self.blame)(error, key), each);
+    fn start(&self, plan: Rc<Plan>, clock: Value, key: Value) -> Rows {
+        plan.start(&[(Type::TIMESTAMPTZ, clock), (self.key.ty, key)], &[])
     }
 
     pub fn all(&self, clock: Value, each: &mut dyn FnMut(&[Value])) {
-        self.all_while(clock, &mut to_the_end(each));
+        self.start(self.plan_all(), clock, Value::NULL).each(&|error| (self.blame)(error, None), each);
     }
 
     pub fn all_while(&self, clock: Value, each: &mut dyn FnMut(&[Value]) -> bool) {
-        self.run(&self.plan_all(), clock, None, each);
+        self.start(self.plan_all(), clock, Value::NULL).each_while(&|error| (self.blame)(error, None), each);
     }
 
     /// Locks what it reads.
@@ -104,7 +96,8 @@ impl Keyed {
             return self.all(clock, &mut |row| keys.position(row[self.key_output]).into_iter().for_each(|_| each(row)));
         }
         for &key in keys.keys() {
-            self.run(&self.plan_one(key.is_null()), clock, Some(key), &mut to_the_end(each));
+            let plan = self.plan_one(key.is_null());
+            self.start(plan, clock, key).each(&|error| (self.blame)(error, Some(key)), &mut *each);
         }
     }
 }

@@ -113,8 +113,7 @@ pub fn check_clauses(query: Query, key_clause: Option<&str>) -> Result<(), Refus
 /// `key` may also be the name of the table column that the first output shows.
 fn check_key(query: Query, key: &str) -> Result<(), Refusal> {
     let Some(first) = query.columns().into_iter().next() else { return Ok(()) };
-    if first.name == key
-        || query.output_origin(0).is_some_and(|(table, column)| catalog::column_name(table, column) == key)
+    if first.name == key || query.key_origin().is_some_and(|(table, column)| catalog::column_name(table, column) == key)
     {
         return Ok(());
     }
@@ -179,7 +178,7 @@ pub fn check_cells(query: Query) -> Result<(), Refusal> {
             _ => {}
         }
     }
-    if let Some(&key) = query.outputs().first().filter(|_| query.output_origin(0).is_none()) {
+    if let Some(&key) = query.outputs().first().filter(|_| query.key_origin().is_none()) {
         return Err(Refusal::new(
             Culprit::Node(key),
             "the key of a set must be a column of its table",

@@ -4,7 +4,7 @@
 //! `Meta`. Its one B-tree starts with the key, or with the key's hash if a key could be too long for it, and goes
 //! on with a hash of the other groups.
 
-use crate::catalog::Parts;
+use crate::catalog::{Hint, Parts};
 use crate::pg::Oid;
 use crate::pg::cursor::{Comparison, Condition, Cursor};
 use crate::pg::equality::{Equality, combine_hashes};
@@ -56,9 +56,7 @@ pub struct Store {
 
 impl Store {
     pub fn cursor(&self, snapshot: Snapshot) -> Cursor {
-        // A writer will need the stronger lock anyway, and taking one lock twice is cheaper than two.
-        let mode = if snapshot.is_own_and_committed() { Mode::RowExclusive } else { Mode::AccessShare };
-        Cursor::open(self.table, self.index, mode, snapshot)
+        Cursor::open(self.table, self.index, snapshot.lock_mode(), snapshot)
     }
 }
 
@@ -159,8 +157,17 @@ impl Shape {
         cursor.seek(&[self.lead_condition(key)], false);
     }
 
+    pub fn hint(&self, table: Oid, values: &[Value]) -> Hint {
+        Hint::of(table, self.full_hash(values))
+    }
+
     /// Moves to a row of the same group that `accept` takes.
     pub fn find_group(&self, cursor: &mut Cursor, values: &[Value], accept: impl Fn(&Cursor) -> bool) -> bool {
+        let is_it = |cursor: &Cursor| self.same_group(cursor.row(), values) && accept(cursor);
+        let hint = self.hint(cursor.table(), values);
+        if hint.get().is_some_and(|place| cursor.visit(place) && is_it(cursor)) {
+            return true;
+        }
         let mut conditions: SmallVec<[Condition; 2]> = smallvec::smallvec![self.lead_condition(values[0])];
         conditions.extend(self.group_hash(values).present().map(|value| Condition {
             column: 1,
@@ -169,7 +176,8 @@ impl Shape {
         }));
         cursor.seek(&conditions, false);
         while cursor.advance() {
-            if self.same_group(cursor.row(), values) && accept(cursor) {
+            if is_it(cursor) {
+                hint.set(cursor.entry());
                 return true;
             }
         }

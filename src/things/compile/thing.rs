@@ -12,7 +12,7 @@ use super::regroup::Regroup;
 use super::rules::check_clauses;
 use super::shape::{Shape, Store};
 use super::trace::Trace;
-use crate::capture::Causes;
+use crate::capture::{Causes, Group};
 use crate::catalog::{Options, Parts, registry};
 use crate::pg::builtin::Timestamp;
 use crate::pg::error::{Code, Error};
@@ -105,7 +105,7 @@ pub struct Thing {
     pub engine: Engine,
     pub tick: Option<Tick>,
     /// The length of the longest chain of Things that ends with it.
-    depth: usize,
+    pub depth: usize,
     /// It runs only built-in immutable code, which no setting changes.
     pub plain: bool,
     can_reside: bool,
@@ -267,6 +267,15 @@ impl Thing {
     /// Whether a key's pending changes can be found without going through all of them.
     pub fn finds_changes_by_image(&self) -> bool {
         self.folds_at_once().is_some_and(|delta| delta.folder.has_one_image_per_group()) && self.shape.groups.len() == 1
+    }
+
+    /// By which the group is locked, and known as hot.
+    pub fn hash_of(&self, delta: &Delta, group: &Group) -> i64 {
+        self.shape.visible_hash(&delta.key_row(&group.keys))
+    }
+
+    pub fn source_relations(&self) -> Vec<Oid> {
+        self.sources.iter().map(|source| source.oid).collect()
     }
 
     pub fn key_image(&self, key: Value) -> Vec<u8> {

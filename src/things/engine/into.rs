@@ -2,7 +2,6 @@
 
 use super::diff::RowSet;
 use super::write::NEW_ROW_FILL;
-use crate::catalog::Watched;
 use crate::pg::cursor::{Comparison, Condition, Cursor, RowId};
 use crate::pg::equality::Equality;
 use crate::pg::error::{Code, Error};
@@ -13,6 +12,7 @@ use crate::pg::relation::{Index, Relation};
 use crate::pg::routine::Routine;
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
+use crate::pg::watched::Watched;
 use crate::pg::writer::TableWriter;
 use crate::pg::{Oid, xact};
 use crate::things::compile::{Shape, Store, Thing};

@@ -225,7 +225,7 @@ impl Commit<'_> {
             // A reader from before the group was hot has its predicate lock only on the stored row.
             let hot = Some(stripes::take_hot(entry, thing, &mut work))
                 .filter(|hot| hot.is_empty() || !xact::is_serializable())?;
-            let mut hashes = work.hashes(thing, MOST_LOCKS)?;
+            let mut hashes = work.hashes(thing)?;
             let value = |hash: i64| (hash ^ hash >> 32) as u32;
             hashes.sort_unstable_by_key(|&hash| value(hash));
             for &hash in &hashes {

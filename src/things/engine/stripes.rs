@@ -5,12 +5,13 @@
 use super::pending::Changes;
 use super::survey::Work;
 use crate::capture::{Causes, Gathered, Group, GroupTable};
-use crate::catalog::{Entry, Watched, add_recomputes, news, next_version, stamp_time, with_counters};
+use crate::catalog::{Entry, add_recomputes, news, next_version, stamp_time, with_counters};
 use crate::pg::cursor::{Comparison, Condition, Cursor};
 use crate::pg::equality::Equality;
 use crate::pg::lock::{Mode, ValueLock};
 use crate::pg::snapshot::{Pinned, Snapshot};
 use crate::pg::value::{Type, Value};
+use crate::pg::watched::Watched;
 use crate::pg::writer::TableWriter;
 use crate::pg::{Oid, catalog, process};
 use crate::things::compile::{Delta, Store, Thing};
@@ -32,9 +33,8 @@ fn relations() -> [Oid; 2] {
 /// On the stripes whose view, group and number begin with these.
 fn seek(view: Oid, rest: &[i64], snapshot: Snapshot) -> Cursor {
     let [table, index] = relations();
-    let mode = if snapshot.is_own_and_committed() { Mode::RowExclusive } else { Mode::AccessShare };
     let (mut cursor, comparison) =
-        (Cursor::open(table, index, mode, snapshot), Comparison::equal(&Equality::of(Type::INT8)));
+        (Cursor::open(table, index, snapshot.lock_mode(), snapshot), Comparison::equal(&Equality::of(Type::INT8)));
     let values = [view.to_u32().into()].into_iter().chain(rest.iter().copied());
     let conditions: smallvec::SmallVec<[_; 3]> =
         values.enumerate().map(|(column, value)| Condition { column, comparison, value: value.into() }).collect();
@@ -69,15 +69,11 @@ pub fn read(thing: &Thing, delta: &Delta, hash: i64, snapshot: Snapshot) -> Stri
     striped
 }
 
-pub fn hash_of(thing: &Thing, delta: &Delta, group: &Group) -> i64 {
-    thing.shape.visible_hash(&delta.key_row(&group.keys))
-}
-
 /// Takes the hot groups out of `work`.
 pub(super) fn take_hot(entry: &Entry, thing: &Thing, work: &mut Work) -> Vec<Group> {
     match (work, thing.folds_at_once().filter(|_| !entry.hot.is_empty())) {
         (Work::Differences(Gathered::InMemory(groups)), Some(delta)) => {
-            groups.extract_if(.., |group| entry.hot.contains(&hash_of(thing, delta, group))).collect()
+            groups.extract_if(.., |group| entry.hot.contains(&thing.hash_of(delta, group))).collect()
         }
         _ => Vec::new(),
     }
@@ -95,7 +91,7 @@ pub(super) fn add(entry: &Entry, thing: &Thing, store: &Store, groups: Vec<Group
     let (version, at, snapshot) = (next_version(relation, store.version), stamp_time(), Pinned::latest());
     let mut writer = TableWriter::open(relations()[0]);
     for group in &groups {
-        let (hash, mut differences) = (hash_of(thing, delta, group), GroupTable::default());
+        let (hash, mut differences) = (thing.hash_of(delta, group), GroupTable::default());
         let mut cursor = seek(view, &[hash, number], Snapshot::own_and_committed());
         let old = cursor.advance().then(|| {
             delta.folder.unpack(&mut differences, Type::BYTEA.image(&cursor.row()[6]));

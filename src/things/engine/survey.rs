@@ -1,6 +1,7 @@
 //! From pending changes to the groups that they touch. It reads under the active snapshot.
 
 use super::pending::Changes;
+use super::settle::MOST_LOCKS;
 use crate::capture::{Causes, Gathered, GroupTable, RowBag};
 use crate::pg::equality::KeySet;
 use crate::pg::error::attempt;
@@ -37,13 +38,13 @@ impl Work {
         true
     }
 
-    /// The hash of each group, or `None` if there are more than `most`.
-    pub fn hashes(&self, thing: &Thing, most: usize) -> Option<SmallVec<[i64; 4]>> {
+    /// The hash of each group, or `None` if they are too many to lock.
+    pub fn hashes(&self, thing: &Thing) -> Option<SmallVec<[i64; 4]>> {
         match (self, &thing.engine) {
-            (Self::Differences(Gathered::InMemory(groups)), Engine::Delta(delta)) if groups.len() <= most => {
-                Some(groups.iter().map(|group| super::stripes::hash_of(thing, delta, group)).collect())
+            (Self::Differences(Gathered::InMemory(groups)), Engine::Delta(delta)) if groups.len() <= MOST_LOCKS => {
+                Some(groups.iter().map(|group| thing.hash_of(delta, group)).collect())
             }
-            (Self::Keys(keys, _), _) if keys.keys().len() <= most => {
+            (Self::Keys(keys, _), _) if keys.keys().len() <= MOST_LOCKS => {
                 Some(keys.keys().iter().map(|&key| keys.equality.hash(key)).collect())
             }
             _ => None,

@@ -1,13 +1,13 @@
 //! From a changed row of one relation to the change buffer of one Thing.
 
-use super::pending::{self, request_rebuild};
+use super::pending::{self, Changes, request_rebuild};
 use crate::capture::{Causes, Operation};
 use crate::catalog::{Parts, registry};
 use crate::pg::local::Local;
 use crate::pg::trigger::{Firing, Row, Timing, Trigger};
 use crate::pg::value::Value;
 use crate::pg::{HashMap, Oid, catalog, routine};
-use crate::things::compile::{Loaded, load};
+use crate::things::compile::{Loaded, Thing, load};
 use smallvec::SmallVec;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -78,8 +78,14 @@ impl Watcher {
 
     #[inline]
     pub fn record(&self, old: Option<&impl Row>, new: Option<&impl Row>) {
+        self.record_in(None, old, new);
+    }
+
+    /// In `apart`, or else in the transaction's buffer.
+    #[inline]
+    pub fn record_in(&self, mut apart: Option<&mut Changes>, old: Option<&impl Row>, new: Option<&impl Row>) {
         let Ok(thing) = &self.loaded.thing else {
-            return pending::change(self.view, None, |changes| changes.whole = true);
+            return change(&mut apart, self.view, None, |changes| changes.whole = true);
         };
         let operation = match (old, new) {
             (None, _) => Operation::Insert,
@@ -102,7 +108,7 @@ impl Watcher {
                 continue;
             }
             let causes = Causes::of(*at, operation);
-            pending::change(self.view, Some(thing), |changes| {
+            change(&mut apart, self.view, Some(thing), |changes| {
                 changes.causes.add(causes);
                 changes.is_loud |= self.is_loud;
                 changes.whole |= source.whole;
@@ -125,6 +131,14 @@ impl Watcher {
                 }
             });
         }
+    }
+}
+
+#[inline]
+fn change(apart: &mut Option<&mut Changes>, view: Oid, thing: Option<&Thing>, record: impl FnOnce(&mut Changes)) {
+    match apart {
+        Some(changes) => record(changes),
+        None => pending::change(view, thing, record),
     }
 }
 

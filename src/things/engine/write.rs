@@ -258,9 +258,13 @@ impl Sink for StoreWriter<'_> {
             shape.key_hash(values[0]),
             shape.group_hash(values),
         ]));
-        Some(match old {
+        let id = match old {
             Some((id, _)) => self.writer.update(id, &self.row),
             None => self.writer.insert_sparsely(&self.row, NEW_ROW_FILL),
-        })
+        };
+        if old.is_none_or(|(old, _)| old.page != id.page) {
+            shape.hint(self.store.table, values).set(id);
+        }
+        Some(id)
     }
 }

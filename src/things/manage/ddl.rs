@@ -119,8 +119,7 @@ fn follow(changed: &Changed, effect: Effect) {
             || changed.code && (entry.uses_code || entry.stale.is_some())
             || changed.roles && entry.stale.is_some()
     };
-    let mut entries: Vec<_> = registry.entries().filter(concerned).collect();
-    entries.sort_by_key(|entry| registry.rank(entry.links.view));
+    let entries = registry.by_rank(registry.entries().filter(concerned));
     if !entries.is_empty() {
         with_any_snapshot(|| entries.into_iter().for_each(|entry| follow_one(entry, changed, effect)));
     }

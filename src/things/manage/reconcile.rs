@@ -94,7 +94,7 @@ pub fn reconcile(links: Links, occasion: Occasion) {
     if lost_triggers && xact::is_restoring() {
         return take_apart(links);
     }
-    let sources: Vec<Oid> = thing.sources.iter().map(|source| source.oid).collect();
+    let sources = thing.source_relations();
     let is_new = |source: &&Oid| before.as_ref().is_none_or(|entry| !entry.sources.contains(source));
     let newly_watched = sources.iter().filter(is_new).filter(|_| !matches!(occasion, Occasion::Restored { .. }));
     match may_watch(owner, newly_watched.copied()) {
@@ -122,6 +122,11 @@ pub fn reconcile(links: Links, occasion: Occasion) {
         lock_upstream(&sources);
     }
     lock::lock(links.view, Mode::Exclusive);
+    if !loaded.watch.is_intact() {
+        // All of the above may be outdated, as by a PAUSE or a RESUME that it has waited for.
+        lock::unlock(links.view, Mode::Exclusive);
+        return reconcile(links, occasion);
+    }
     let is_store_new = mend(links, &thing, owner, &occasion, before.as_deref(), &indexes);
     record(links, &occasion, before.as_deref(), is_store_new, held);
 }
@@ -129,7 +134,7 @@ pub fn reconcile(links: Links, occasion: Occasion) {
 /// Why it is not to be built here and now.
 fn held_back(thing: &Thing, occasion: &Occasion, before: Option<&Entry>) -> Option<&'static str> {
     let is_resumed = !matches!(occasion, Occasion::Defined { .. }) && before.is_some_and(Entry::is_held);
-    let sources: Vec<Oid> = thing.sources.iter().map(|source| source.oid).collect();
+    let sources = thing.source_relations();
     let must_wait = is_resumed || registry().held_source(&sources).is_some();
     match occasion {
         _ if thing.options.paused => Some(Entry::PAUSED),
@@ -270,7 +275,7 @@ fn record(links: Links, occasion: &Occasion, before: Option<&Entry>, is_store_ne
         links,
         is_set: thing.options.kind() == Kind::Set,
         fingerprint: thing.fingerprint,
-        sources: thing.sources.iter().map(|source| source.oid).collect(),
+        sources: thing.source_relations(),
         tables: thing.tables.clone(),
         watched: loaded.watched.clone(),
         uses_code: thing.uses_code,

@@ -18,7 +18,9 @@ use crate::pg::value::{Type, Value};
 use crate::pg::{HashSet, Oid, catalog, inval, spi, xact};
 use crate::syntax::{Fragment, quote_literal};
 use crate::things::compile::{Thing, change_name, compiled};
-use crate::things::engine::{Touched, before_reading, due, may_act, sees_early_settles, staleness, survey};
+use crate::things::engine::{
+    Touched, before_reading, due, may_act, own_changes, sees_early_settles, staleness, survey,
+};
 use std::rc::Rc;
 
 fn check(statement: &str) {
@@ -64,8 +66,7 @@ pub fn what_if(call: &Call) -> Value {
         let mut snapshot = outside.run(Pinned::statement);
         let mut previews = find_touched(snapshot.get(), sees_early_settles(earlier.get()));
         // A Thing that reads an INTO table would otherwise be given a later snapshot half way.
-        let relations: Vec<Oid> =
-            previews.iter().flat_map(|preview| &preview.thing.sources).map(|source| source.oid).collect();
+        let relations: Vec<Oid> = previews.iter().flat_map(|preview| preview.thing.source_relations()).collect();
         if before_reading(&mut relations.into_iter(), snapshot.get()) {
             outside.run(|| snapshot = Pinned::statement());
         }
@@ -98,8 +99,8 @@ fn find_touched(snapshot: Snapshot, knows_changes: bool) -> Vec<Preview> {
             .iter()
             .filter_map(|&source| registry.behind(source))
             .any(|upstream| changed.contains(&upstream.links.view));
-        let is_unknown = reads_changed || is_written && (!knows_changes || entry.is_paused());
-        if changes.is_empty() && !is_unknown {
+        let is_unknown = is_written && (!knows_changes || entry.is_paused());
+        if changes.is_empty() && !is_unknown && !reads_changed {
             continue;
         }
         changed.insert(view);
@@ -108,11 +109,20 @@ fn find_touched(snapshot: Snapshot, knows_changes: bool) -> Vec<Preview> {
             continue;
         };
         let mut touched = Touched::new(&thing);
-        if is_unknown {
-            touched.add_all();
+        // An INTO table tells its readers only when it is written.
+        let follows_chain =
+            || knows_changes && registry.upstream(&entry.sources).iter().all(|entry| entry.links.into.is_none());
+        let changes = if reads_changed {
+            follows_chain().then(|| own_changes(entry, &thing, snapshot)).flatten()
         } else {
-            let clock = if staleness(view).is_some() { now() } else { entry.clock };
-            thing.run(|| snapshot.run(|| touched.add_work(&thing, survey(&thing, &changes, clock.into(), None))));
+            Some(changes)
+        };
+        match changes.filter(|_| !is_unknown) {
+            Some(changes) => {
+                let clock = if staleness(view).is_some() { now() } else { entry.clock };
+                thing.run(|| snapshot.run(|| touched.add_work(&thing, survey(&thing, &changes, clock.into(), None))));
+            }
+            None => touched.add_all(),
         }
         let after = RowStore::spill_file(&thing.shape.types);
         previews.push(Preview { relation, thing, touched, after, ran_query: false });

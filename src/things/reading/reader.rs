@@ -4,7 +4,7 @@
 use super::gauge::Gauge;
 use super::overlay::Overlay;
 use super::{open, view_of};
-use crate::catalog::{Entry, now, registry};
+use crate::catalog::{now, registry};
 use crate::pg::cursor::{Condition, Cursor};
 use crate::pg::equality::KeySet;
 use crate::pg::error::{Code, Error};
@@ -19,9 +19,7 @@ use crate::pg::{Oid, catalog, xact};
 use crate::resident::{Resident, Set};
 use crate::things::compile::{Store, Thing, load};
 use crate::things::engine::stripes::{self, Latest};
-use crate::things::engine::{
-    Changes, apply, due, has_expired, has_unseen_rows, is_maintaining, sees_early_settles, survey, upkeep,
-};
+use crate::things::engine::{Changes, apply, has_expired, is_maintaining, own_changes, survey};
 use std::cmp::Ordering;
 use std::rc::Rc;
 
@@ -78,41 +76,6 @@ pub struct Reader {
     memory: Memory,
 }
 
-/// Whether the stored rows are the query's result under this snapshot, apart from own changes.
-fn is_trusted(entry: &Entry, thing: &Thing, snapshot: Snapshot) -> bool {
-    if !is_trusted_alone(entry, thing, snapshot) {
-        return false;
-    }
-    // Each is looked at once, however many paths lead to it.
-    let (mut seen, mut waiting) = (Vec::new(), Vec::from_iter(thing.upstream()));
-    while let Some(view) = waiting.pop() {
-        if seen.contains(&view) {
-            continue;
-        }
-        seen.push(view);
-        let (entry, loaded) = (registry().entry(view).cloned(), load(view));
-        match entry.zip(loaded.as_ref().and_then(|loaded| loaded.thing.as_ref().ok())) {
-            Some((entry, thing)) if due(view).is_empty() && is_trusted_alone(&entry, thing, snapshot) => {
-                waiting.extend(thing.upstream())
-            }
-            _ => return false,
-        }
-    }
-    true
-}
-
-fn is_trusted_alone(entry: &Entry, thing: &Thing, snapshot: Snapshot) -> bool {
-    // A build reads the latest rows, whatever its transaction's snapshot.
-    let built = registry()
-        .writer(thing.view)
-        .is_some_and(|writer| snapshot.sees(writer) && !(xact::is_repeatable() && writer.is_this_transaction()));
-    upkeep(entry, thing).is_ok()
-        && sees_early_settles(snapshot)
-        && built
-        && !has_expired(entry)
-        && !has_unseen_rows(entry)
-}
-
 fn in_order(thing: &Thing, order: Order, a: &[Value], b: &[Value]) -> Ordering {
     match order {
         Order::Any => Ordering::Equal,
@@ -124,15 +87,8 @@ fn in_order(thing: &Thing, order: Order, a: &[Value], b: &[Value]) -> Ordering {
 impl Reader {
     pub fn new(thing: Rc<Thing>, snapshot: Snapshot) -> Self {
         let entry = registry().entry(thing.view).cloned();
-        let changes = if is_maintaining() { Vec::new() } else { due(thing.view) };
-        let fit = |changes: &Rc<Changes>| {
-            !changes.needs_whole(&thing) && !changes.has_spilled() && snapshot.sees_command(changes.last_command)
-        };
-        // A refresh shows in a snapshot a moment before its new clock is announced.
-        let clock_is_sure = || changes.is_empty() || thing.tick.is_none() || registry().is_current(thing.view);
-        let trusted = entry
-            .as_ref()
-            .is_some_and(|entry| changes.iter().all(fit) && clock_is_sure() && is_trusted(entry, &thing, snapshot));
+        let changes = entry.as_ref().and_then(|entry| own_changes(entry, &thing, snapshot));
+        let (trusted, changes) = (changes.is_some(), changes.unwrap_or_default());
         let store = thing.store.filter(|_| trusted || is_maintaining());
         // Memory holds the latest commits, which is not what a snapshot for the whole transaction sees.
         let resident = thing
@@ -389,19 +345,23 @@ impl Reader {
     fn advance(&mut self) -> bool {
         let Some(cursor) = &mut self.cursor else { return false };
         let shape = &self.thing.shape;
+        let holds = |cursor: &Cursor| self.overlay.as_ref().is_none_or(|own| !own.replaced.contains(&cursor.row_id()));
         loop {
             while self.is_scanning && cursor.advance() {
                 let has_key =
                     self.key.is_none_or(|key| shape.key().fits_btree() || shape.key().equal(key, cursor.row()[0]));
-                if has_key && self.overlay.as_ref().is_none_or(|overlay| !overlay.replaced.contains(&cursor.row_id())) {
-                    self.is_scanning = self.key.is_none() || !shape.has_one_row_per_key();
+                if has_key && holds(cursor) {
                     return true;
                 }
             }
             self.key = self.keys.pop();
-            self.is_scanning = self.key.is_some();
+            self.is_scanning = self.key.is_some() && !shape.has_one_row_per_key();
             let Some(key) = self.key else { return false };
-            shape.seek_key(cursor, key);
+            if self.is_scanning {
+                shape.seek_key(cursor, key);
+            } else if shape.find_group(cursor, &[key], |_| true) && holds(cursor) {
+                return true;
+            }
         }
     }
 }
@@ -428,14 +388,16 @@ impl Table for Reader {
             );
             error.with_hint("Use CREATE OR REPLACE THING.").raise();
         }
-        Self::new(thing, snapshot)
+        let mut reader = Self::new(thing, snapshot);
+        reader.cursor.iter_mut().for_each(|cursor| cursor.width = reader.thing.shape.types.len());
+        reader
     }
 
     fn start(&mut self, probe: Probe, order: Order) {
         self.memory.alias().run(|| self.begin(probe, order));
     }
 
-    /// A stored row goes on with its `Meta`.
+    /// Except for the executor, a stored row goes on with its `Meta`.
     fn next(&mut self) -> Option<&[Value]> {
         let found = match &mut self.spool {
             Some(Spool::Stored(rows)) => rows.next(&mut self.row),

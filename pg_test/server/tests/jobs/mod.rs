@@ -2,6 +2,7 @@
 //!
 //! A job exists from the commit that causes it, so once no job is left, `ran` holds all that will ever run.
 
+mod backlog;
 mod bystanders;
 mod crons;
 mod edges;

@@ -1,8 +1,8 @@
 //! What a backend has worked out about relations, for as long as they stay as they are.
 
-use crate::pg::inval::{Recording, Watch};
-use crate::pg::local::Local;
-use crate::pg::{HashMap, Oid};
+use super::inval::{Recording, Watch};
+use super::local::Local;
+use super::{HashMap, Oid};
 
 pub struct Watched<T>(Local<HashMap<Oid, (T, Watch)>>);
 

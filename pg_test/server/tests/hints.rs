@@ -1,0 +1,99 @@
+//! Stored rows are found where they were last seen, and through their index once that has changed.
+
+use crate::harness::{Conn, Db, NO_ROWS, Thing, wait_until};
+
+const KEYS: i64 = 2000;
+
+/// Each key has one row, with its number as `n`.
+fn numbers(key: &str) -> (Db, Thing) {
+    let db = Db::with(&format!("CREATE TABLE t AS SELECT {key} AS k, n FROM generate_series(1, {KEYS}) n"));
+    let thing = db.thing("x", "KEY k", "SELECT k, sum(n) AS n FROM t GROUP BY k");
+    (db, thing)
+}
+
+/// How many times `sql`, which leaves no transaction open, searches the stored rows' index.
+fn searches(db: &Db, sql: &str) -> i64 {
+    let count = || {
+        db.run("SELECT pg_stat_force_next_flush()");
+        db.number("SELECT sum(idx_scan)::bigint FROM pg_stat_user_indexes WHERE schemaname = 'asql_store'")
+    };
+    let before = count();
+    db.run(sql);
+    count() - before
+}
+
+fn look_up(conn: &Conn, keys: &str) -> Vec<String> {
+    conn.rows(&format!("SELECT k, n FROM x WHERE k = ANY (ARRAY(SELECT * FROM {keys} wanted)) ORDER BY k"))
+}
+
+#[track_caller]
+fn assert_lookups_exact(conn: &Conn) {
+    let every_key = format!("generate_series(1, {})", 2 * KEYS);
+    assert_eq!(look_up(conn, &every_key), conn.rows("SELECT k, sum(n) FROM t GROUP BY k ORDER BY k"));
+}
+
+fn stored_table(db: &Db) -> String {
+    db.row("SELECT oid::regclass FROM pg_class WHERE relnamespace = 'asql_store'::regnamespace AND relkind = 'r'")
+}
+
+#[test]
+fn reads_and_writes_of_known_keys_seldom_search_the_index() {
+    for key in ["n", "n * 1048576::bigint", "'key ' || n", "md5(n::text)::uuid"] {
+        let (db, thing) = numbers(key);
+        let each = |statement: &str| {
+            format!(
+                "DO $$ DECLARE r record; BEGIN FOR r IN SELECT * FROM t LIMIT 200 LOOP {statement}; COMMIT; END LOOP; END $$"
+            )
+        };
+        let [read, write] = ["PERFORM FROM x WHERE k = r.k", "UPDATE t SET n = n + 1 WHERE k = r.k"].map(each);
+        // Other tests share the hints, and may take some of the places.
+        for sql in [&read, &write, &read] {
+            wait_until(sql, || searches(&db, sql) < 20);
+        }
+        assert!(searches(&db, "DELETE FROM t; COMMIT; SELECT FROM x WHERE k IS NULL") > 0);
+        db.assert_current(&[thing]);
+    }
+}
+
+#[test]
+fn after_vacuum_has_cut_off_their_pages() {
+    let (db, thing) = numbers("n");
+    let (reader, table) = (db.connect(), stored_table(&db));
+    assert_lookups_exact(&reader);
+    db.run("DELETE FROM t WHERE k > 10");
+    wait_until("the table shrinks", || {
+        db.run(&format!("VACUUM {table}"));
+        db.holds(&format!("pg_relation_size('{table}') = current_setting('block_size')::int"))
+    });
+    assert_lookups_exact(&reader);
+    reader.run(&format!("INSERT INTO t VALUES ({KEYS}, 1)"));
+    db.assert_current(&[thing]);
+}
+
+#[test]
+fn after_other_keys_have_taken_their_places() {
+    for tidy in ["VACUUM (TRUNCATE off, INDEX_CLEANUP on)", "VACUUM FULL"] {
+        let (db, thing) = numbers("n");
+        db.run("DELETE FROM t WHERE k % 3 > 0");
+        db.run(&format!("{tidy} {}", stored_table(&db)));
+        db.run(&format!("INSERT INTO t SELECT {KEYS} + n, 1 FROM generate_series(1, {KEYS}) n"));
+        assert_lookups_exact(&db);
+        db.run(&format!("INSERT INTO t SELECT n, 7 FROM generate_series(1, {KEYS}) n"));
+        assert_lookups_exact(&db);
+        db.assert_current(&[thing]);
+    }
+}
+
+#[test]
+fn an_old_snapshot_finds_the_row_that_it_saw_wherever_the_key_is_now() {
+    let (db, _) = numbers("n");
+    let reader = db.connect();
+    reader.begin_with_snapshot("REPEATABLE READ");
+    db.run("DELETE FROM t WHERE k = 1");
+    db.run(&format!("INSERT INTO t VALUES (1, 50), ({KEYS} + 1, 60)"));
+    for _ in 0..2 {
+        assert_eq!(reader.row("SELECT n FROM x WHERE k = 1"), "1");
+        assert_eq!(reader.rows(&format!("SELECT n FROM x WHERE k = {KEYS} + 1")), NO_ROWS);
+        assert_eq!(db.row("SELECT n FROM x WHERE k = 1"), "50");
+    }
+}
