@@ -2,7 +2,7 @@
 //!
 //! A hint may be outdated, or another row's. Whoever follows one checks what is there.
 
-use crate::pg::cursor::RowId;
+use crate::pg::cursor::{Condition, Cursor, RowId};
 use crate::pg::shared::Shared;
 use crate::pg::{Oid, xact};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -32,8 +32,29 @@ impl Hint {
         Self { place: &TABLE.get()[(row % PLACES) as usize], tag: (row / PLACES).wrapping_mul(MIX) >> 48 }
     }
 
+    /// Moves to a row that `is_it`: where the hint says, or else among those that the index finds by `conditions`.
     #[inline]
-    pub fn get(&self) -> Option<RowId> {
+    pub fn find<C: AsRef<[Condition]>>(
+        &self,
+        cursor: &mut Cursor,
+        conditions: impl FnOnce() -> C,
+        is_it: impl Fn(&Cursor) -> bool,
+    ) -> bool {
+        if self.get().is_some_and(|place| cursor.visit(place) && is_it(cursor)) {
+            return true;
+        }
+        cursor.seek(conditions().as_ref(), false);
+        while cursor.advance() {
+            if is_it(cursor) {
+                self.set(cursor.entry());
+                return true;
+            }
+        }
+        false
+    }
+
+    #[inline]
+    fn get(&self) -> Option<RowId> {
         let word = self.place.load(Relaxed);
         Some(RowId { page: word as u32, line: (word >> 32) as u16 })
             .filter(|row| word >> 48 == self.tag && row.line > 0)

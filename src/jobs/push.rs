@@ -54,7 +54,7 @@ pub struct Pusher {
 impl Pusher {
     pub fn open() -> Self {
         let tables = crate::catalog::registry().job_tables.expect("the extension is installed");
-        Self { writer: TableWriter::open(tables.jobs), ids: tables.ids }
+        Self { writer: TableWriter::open(tables.jobs).with_simple_indexes(), ids: tables.ids }
     }
 
     pub fn push(&mut self, job: NewJob) -> i64 {

@@ -66,7 +66,7 @@ fn installed_version() -> Option<Rc<str>> {
 }
 
 /// `DROP EXTENSION` takes this lock first, and then those of asql's tables, in an order of its own. So a worker that
-/// begins with it cannot deadlock with the drop.
+/// begins with it holds none of those while it waits.
 pub(super) fn keep_installed() {
     if let Some((extension, _)) = installed() {
         // SAFETY: takes plain integers.

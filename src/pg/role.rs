@@ -29,6 +29,10 @@ impl RunAs {
         Self { role, settings: settings.into_iter().map(|(name, value)| (name, encode(value))).collect() }
     }
 
+    pub fn and_setting(&self, name: &'static CStr, value: &CStr) -> Self {
+        Self { role: self.role, settings: [&self.settings[..], &[(name, value.to_owned())]].concat() }
+    }
+
     /// Leaves out the settings that PostgreSQL no longer accepts, and names one of them.
     pub fn drop_invalid_settings(&mut self) -> Option<String> {
         let (context, source, action) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION, GucAction::GUC_ACTION_SAVE);

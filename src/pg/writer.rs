@@ -51,7 +51,7 @@ unsafe fn lend_predicates(target: &pg_sys::ResultRelInfo, lent: &mut Vec<Rc<Pred
 pub struct TableWriter {
     /// Set up on first use, since most updates touch no index.
     indexes: Option<(*mut pg_sys::EState, *mut pg_sys::ResultRelInfo)>,
-    predicates: Vec<Rc<Predicate>>,
+    predicates: Option<Vec<Rc<Predicate>>>,
     slot: Slot,
     table: Relation,
 }
@@ -60,7 +60,14 @@ impl TableWriter {
     pub fn open(table: Oid) -> Self {
         let table = Relation::open(table, Mode::RowExclusive);
         // SAFETY: the table is open, and outlives the slot.
-        Self { indexes: None, predicates: Vec::new(), slot: unsafe { Slot::for_values(table.data().rd_att) }, table }
+        Self { indexes: None, predicates: None, slot: unsafe { Slot::for_values(table.data().rd_att) }, table }
+    }
+
+    /// For a table of asql's own, whose partial indexes only compare columns. Other conditions can point into the
+    /// memory of the statement that first ran them.
+    pub fn with_simple_indexes(mut self) -> Self {
+        self.predicates = Some(Vec::new());
+        self
     }
 
     pub fn insert(&mut self, row: &[Value]) -> RowId {
@@ -118,7 +125,7 @@ impl TableWriter {
                         let target = make_node::<pg_sys::ResultRelInfo>(pg_sys::NodeTag::T_ResultRelInfo);
                         pg_sys::InitResultRelInfo(target, self.table.0, 0, null_mut(), 0);
                         pg_sys::ExecOpenIndices(target, false);
-                        lend_predicates(&*target, &mut self.predicates);
+                        self.predicates.iter_mut().for_each(|lent| lend_predicates(&*target, lent));
                         (pg_sys::CreateExecutorState(), target)
                     })
                 });

@@ -135,3 +135,26 @@ fn a_preview_through_a_chain_reads_only_the_touched_groups() {
     assert_eq!(changes, ["first|3|changed", "second|0|changed", "third|20|changed", "third|24|new"]);
     assert!(db.number(ROWS_READ) - before < 100);
 }
+
+#[test]
+fn a_lookup_does_not_fail_on_what_another_key_holds_until_the_commit() {
+    let db = Db::with("CREATE TABLE t AS VALUES (1, 6, 2), (2, 6, 3); ALTER TABLE t RENAME column1 TO k");
+    let first = db.thing("first", "KEY k", "SELECT k, sum(column2) / sum(column3) AS v FROM t GROUP BY k");
+    let second = over(&db, "second", "KEY k", "SELECT k, sum(v) AS v FROM {} f GROUP BY k", &first);
+    db.run("BEGIN; UPDATE t SET column3 = 0 WHERE k = 2");
+    assert_eq!(db.row("SELECT v FROM second WHERE k = 1"), "3");
+    db.run("UPDATE t SET column3 = 1 WHERE k = 2; COMMIT");
+    db.assert_current(&[first, second]);
+}
+
+/// The cursor's snapshot is from before the other commit, and the set's memory from after it.
+#[test]
+fn a_set_on_a_thing_does_not_add_own_writes_to_a_later_commit() {
+    let db = Db::with("CREATE TABLE t AS SELECT 1 AS k, 10 AS v");
+    db.thing("first", "KEY k", "SELECT k, sum(v) AS total FROM t GROUP BY k");
+    let set = db.set("large", "first", "k", &["n COUNT WHERE total > 10"]);
+    db.assert_loads(&set);
+    db.run("BEGIN; INSERT INTO t VALUES (1, 1); DECLARE early CURSOR FOR SELECT n FROM large");
+    db.connect().run("INSERT INTO t VALUES (1, 5)");
+    assert_eq!(db.row("FETCH early"), "1");
+}

@@ -250,3 +250,11 @@ fn thousands_of_reads_between_writes_take_few_locks() {
     assert_eq!(db.row("SELECT count(*), sum(sum) FROM kept"), "3000|4501500");
     db.assert_current(&thing);
 }
+
+#[test]
+fn an_index_whose_condition_takes_the_whole_row_follows_each_commit() {
+    let db = Db::shop();
+    let totals = db.thing("totals", "KEY orderno INTO kept", TOTALS);
+    db.run("CREATE INDEX ON kept (orderno) WHERE kept IS NOT NULL");
+    db.assert_alive(&[totals.read_from("kept"), totals]);
+}

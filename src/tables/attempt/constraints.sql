@@ -19,8 +19,11 @@ SELECT CASE WHEN i.indisunique THEN 'unique' WHEN i.indisexclusion THEN 'exclusi
                                         pg_get_indexdef(i.indexrelid, n + 1, false),
                                         'COLLATE ' || nullif(i.indcollation[n], 0)::regcollation, o.amopopr::regoper), ' AND '),
                       coalesce(pg_get_expr(i.indpred, i.indrelid), 'true'))
-        FROM generate_series(0, i.indnkeyatts - 1) n JOIN pg_opclass c ON c.oid = i.indclass[n]
-             JOIN pg_amop o ON (o.amopfamily, o.amoplefttype, o.amoprighttype, o.amopstrategy) = (c.opcfamily, c.opcintype, c.opcintype, 3)
+        -- The limit keeps the planner from pairing all classes with all operators first.
+        FROM generate_series(0, i.indnkeyatts - 1) n, LATERAL (
+             SELECT o.amopopr FROM pg_opclass c JOIN pg_amop o
+             ON (o.amopfamily, o.amoplefttype, o.amoprighttype, o.amopstrategy) = (c.opcfamily, c.opcintype, c.opcintype, 3)
+             WHERE c.oid = i.indclass[n] LIMIT 1) o
         HAVING i.indisunique AND i.indimmediate AND i.indisvalid AND count(*) = i.indnkeyatts),
        NULL, NULL
 FROM pg_index i,

@@ -19,6 +19,8 @@ pub struct Keyed {
     key_output: usize,
     key: Equality,
     owner: Rc<RunAs>,
+    /// A group that has just been written is in memory, so its index beats reading even a small table.
+    seeker: RunAs,
     blame: Blame,
     all: CachedPlan,
     one: CachedPlan,
@@ -32,6 +34,7 @@ impl Keyed {
             query,
             key_output,
             key,
+            seeker: owner.and_setting(c"random_page_cost", c"1.1"),
             owner,
             blame,
             all: Default::default(),
@@ -47,7 +50,7 @@ impl Keyed {
     /// The planner pushes the condition down as far as it is safe to.
     fn plan_one(&self, null: bool) -> Rc<Plan> {
         let plan = if null { &self.null } else { &self.one };
-        plan.get(&self.owner, || {
+        plan.get(&self.seeker, || {
             let outputs: Vec<Expr> =
                 (1..).zip(self.query.outputs()).map(|(number, output)| Expr::column(0, number, output.ty())).collect();
             let (left, ty) = (outputs[self.key_output], self.key.ty);

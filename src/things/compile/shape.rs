@@ -163,25 +163,13 @@ impl Shape {
 
     /// Moves to a row of the same group that `accept` takes.
     pub fn find_group(&self, cursor: &mut Cursor, values: &[Value], accept: impl Fn(&Cursor) -> bool) -> bool {
+        let conditions = || {
+            let by_hash = |value| Condition { column: 1, comparison: self.hashes, value };
+            let rest = self.group_hash(values).present().map(by_hash);
+            SmallVec::<[Condition; 2]>::from_iter([self.lead_condition(values[0])].into_iter().chain(rest))
+        };
         let is_it = |cursor: &Cursor| self.same_group(cursor.row(), values) && accept(cursor);
-        let hint = self.hint(cursor.table(), values);
-        if hint.get().is_some_and(|place| cursor.visit(place) && is_it(cursor)) {
-            return true;
-        }
-        let mut conditions: SmallVec<[Condition; 2]> = smallvec::smallvec![self.lead_condition(values[0])];
-        conditions.extend(self.group_hash(values).present().map(|value| Condition {
-            column: 1,
-            comparison: self.hashes,
-            value,
-        }));
-        cursor.seek(&conditions, false);
-        while cursor.advance() {
-            if is_it(cursor) {
-                hint.set(cursor.entry());
-                return true;
-            }
-        }
-        false
+        self.hint(cursor.table(), values).find(cursor, conditions, is_it)
     }
 
     pub fn same_group(&self, a: &[Value], b: &[Value]) -> bool {

@@ -5,7 +5,7 @@ use super::pending::{Changes, due};
 use super::settle::is_maintaining;
 use super::standing::{has_expired, has_unseen_rows, upkeep};
 use super::step::apply;
-use super::survey::survey;
+use super::survey::{carefully, survey};
 use super::watcher::Watcher;
 use crate::catalog::{Entry, registry};
 use crate::pg::cursor::RowId;
@@ -18,8 +18,10 @@ use crate::pg::xact;
 use crate::things::compile::{Thing, compiled};
 use std::rc::Rc;
 
-/// Each Thing of a chain may read the one before it again, which doubles the work.
-const DEEPEST: usize = 4;
+/// Every read hands all changes down anew, and a Thing may read the one before it once for each of them. So the work
+/// is at most the changes to the power of the depth.
+const MOST_CHANGES: usize = 32;
+const DEEPEST: usize = 3;
 
 /// The changes that the stored rows lack, or `None` if those two do not make the query's result under this snapshot.
 pub fn own_changes(entry: &Entry, thing: &Thing, snapshot: Snapshot) -> Option<Vec<Rc<Changes>>> {
@@ -98,6 +100,9 @@ impl Sink for Handover {
 }
 
 fn hand_down(entry: &Entry, from: &Thing, changes: &[Rc<Changes>], to: &Thing, snapshot: Snapshot) -> Option<Changes> {
+    if changes.iter().map(|changes| changes.count()).sum::<usize>() > MOST_CHANGES {
+        return None;
+    }
     let (store, clock, relation) = (from.store.as_ref()?, entry.clock.into(), entry.links.thing);
     let mut handover = Handover {
         watcher: Watcher::new(to.view, relation, false)?,
@@ -105,6 +110,9 @@ fn hand_down(entry: &Entry, from: &Thing, changes: &[Rc<Changes>], to: &Thing, s
         changes: Changes::default(),
     };
     let step = || apply(from, store, survey(from, changes, clock, None), clock, snapshot, &mut handover);
-    Memory::scratch().run(|| from.run(|| snapshot.run(step)));
+    // Until the commit, a row that the reader does not ask for may hold what an expression fails on.
+    let is_safe =
+        |thing: &Thing| thing.folds_at_once().is_some_and(|delta| delta.cannot_fail() && !delta.folder.may_fail);
+    carefully(!is_safe(from) || !is_safe(to), || Memory::scratch().run(|| from.run(|| snapshot.run(step))))?;
     Some(handover.changes)
 }

@@ -2,6 +2,7 @@
 
 use super::diff::RowSet;
 use super::write::NEW_ROW_FILL;
+use crate::catalog::Hint;
 use crate::pg::cursor::{Comparison, Condition, Cursor, RowId};
 use crate::pg::equality::Equality;
 use crate::pg::error::{Code, Error};
@@ -39,7 +40,31 @@ pub fn find_index(table: Oid, shape: &Shape) -> Option<Oid> {
     hash_indexes(&table).into_iter().find(|(_, columns)| Some(columns) == wanted.as_ref()).map(|(index, _)| index)
 }
 
-static INDEXES: Watched<Oid> = Watched::new();
+#[derive(Clone, Copy)]
+struct Indexes {
+    by_hash: Oid,
+    /// A user's index has an expression or a condition.
+    run_code: bool,
+}
+
+static INDEXES: Watched<Indexes> = Watched::new();
+
+fn indexes(table: Oid, thing: &Thing) -> Indexes {
+    let relation = Relation::open(table, Mode::RowExclusive);
+    let find = || {
+        let by_hash = find_index(table, &thing.shape).filter(|_| fits_into(&relation, thing))?;
+        let is_plain = |index: &Index| index.oid == by_hash || index.expressions.is_empty() && index.covers_latest;
+        Some(Indexes { by_hash, run_code: !relation.indexes().iter().all(is_plain) })
+    };
+    INDEXES.get(table, &[thing.view], find).unwrap_or_else(|| {
+        let message = format!("table \"{}\" no longer fits its thing", relation.name());
+        Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Run REFRESH THING.").raise()
+    })
+}
+
+pub(super) fn runs_code(table: Oid, thing: &Thing) -> bool {
+    indexes(table, thing).run_code
+}
 
 /// Whether the relation has the Thing's columns.
 pub fn fits_into(relation: &Relation, thing: &Thing) -> bool {
@@ -55,14 +80,8 @@ pub struct IntoTable<'a> {
 
 impl<'a> IntoTable<'a> {
     pub fn open(table: Oid, thing: &'a Thing) -> Self {
-        let relation = Relation::open(table, Mode::RowExclusive);
-        let index = INDEXES
-            .get(table, &[thing.view], || find_index(table, &thing.shape).filter(|_| fits_into(&relation, thing)));
-        let Some(index) = index else {
-            let message = format!("table \"{}\" no longer fits its thing", relation.name());
-            Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Run REFRESH THING.").raise()
-        };
-        let cursor = Cursor::open(table, index, Mode::RowExclusive, Snapshot::own_and_committed());
+        let cursor =
+            Cursor::open(table, indexes(table, thing).by_hash, Mode::RowExclusive, Snapshot::own_and_committed());
         Self {
             shape: &thing.shape,
             cursor,
@@ -73,24 +92,22 @@ impl<'a> IntoTable<'a> {
 
     /// A row that shows exactly these values.
     fn find(&mut self, values: &[Value], skip: &RowSet) -> Option<RowId> {
-        self.cursor.seek(
-            &[Condition { column: 0, comparison: self.by_hash, value: self.shape.visible_hash(values).into() }],
-            false,
-        );
-        while self.cursor.advance() {
-            if !skip.contains(self.cursor.row_id())
-                && self.shape.same_values(self.cursor.row(), values, self.shape.visible)
-            {
-                return Some(self.cursor.row_id());
-            }
-        }
-        None
+        let (shape, hash) = (self.shape, self.shape.visible_hash(values));
+        let condition = Condition { column: 0, comparison: self.by_hash, value: hash.into() };
+        let is_it = |at: &Cursor| !skip.contains(at.row_id()) && shape.same_values(at.row(), values, shape.visible);
+        Hint::of(self.cursor.table(), hash).find(&mut self.cursor, || [condition], is_it).then(|| self.cursor.row_id())
+    }
+
+    fn insert(&mut self, values: &[Value]) -> RowId {
+        let id = self.writer.insert_sparsely(values, NEW_ROW_FILL);
+        Hint::of(self.cursor.table(), self.shape.visible_hash(values)).set(id);
+        id
     }
 
     pub fn replace(&mut self, old: Option<&[Value]>, new: Option<&[Value]>) {
         match (old.and_then(|old| self.find(old, &RowSet::default())), new) {
             (Some(old), Some(new)) => _ = self.writer.update(old, new),
-            (None, Some(new)) => _ = self.writer.insert_sparsely(new, NEW_ROW_FILL),
+            (None, Some(new)) => _ = self.insert(new),
             (Some(old), None) => self.writer.delete(old),
             (None, None) => {}
         }
@@ -111,7 +128,7 @@ impl<'a> IntoTable<'a> {
                 let row = stored.row();
                 let id = may_exist.then(|| self.find(row, &seen)).flatten().unwrap_or_else(|| {
                     changed(None, Some(row));
-                    self.writer.insert_sparsely(row, NEW_ROW_FILL)
+                    self.insert(row)
                 });
                 seen.insert(id);
             });

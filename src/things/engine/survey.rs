@@ -184,7 +184,7 @@ fn join_difference(
 }
 
 /// `None` if it failed on values that the query itself might never meet, so that only the query can tell.
-fn carefully(may_fail: bool, work: impl FnOnce()) -> Option<()> {
+pub(super) fn carefully(may_fail: bool, work: impl FnOnce()) -> Option<()> {
     match may_fail {
         false => work(),
         true if xact::is_parallel() => return None,

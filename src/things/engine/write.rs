@@ -2,7 +2,7 @@
 //! that read those. No trigger could: one queued during the commit would never fire.
 
 use super::diff::{Change, Sink};
-use super::into::IntoTable;
+use super::into::{self, IntoTable};
 use super::journal;
 use super::outcome::{Outcome, Stamp};
 use super::progress;
@@ -101,8 +101,9 @@ impl Writing<'_> {
             }
             writer.finish()
         };
-        // An INTO table's indexes may call any function.
-        if self.thing.plain && self.links.into.is_some() { self.thing.owner.run(write) } else { write() }
+        let needs_settings =
+            self.thing.plain && self.links.into.is_some_and(|table| into::runs_code(table, self.thing));
+        if needs_settings { self.thing.owner.run(write) } else { write() }
     }
 }
 

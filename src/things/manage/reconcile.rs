@@ -114,9 +114,6 @@ pub fn reconcile(links: Links, occasion: Occasion) {
             Mode::ShareRowExclusive,
         );
     }
-    if lost_triggers {
-        remark(format!("{} needs its triggers, so they are put back", title(links.view))).notice();
-    }
     lock::lock_together(&missing, Mode::ShareRowExclusive);
     if redefined {
         lock_upstream(&sources);
@@ -126,6 +123,9 @@ pub fn reconcile(links: Links, occasion: Occasion) {
         // All of the above may be outdated, as by a PAUSE or a RESUME that it has waited for.
         lock::unlock(links.view, Mode::Exclusive);
         return reconcile(links, occasion);
+    }
+    if lost_triggers {
+        remark(format!("{} needs its triggers, so they are put back", title(links.view))).notice();
     }
     let is_store_new = mend(links, &thing, owner, &occasion, before.as_deref(), &indexes);
     record(links, &occasion, before.as_deref(), is_store_new, held);

@@ -90,10 +90,11 @@ impl Reader {
         let changes = entry.as_ref().and_then(|entry| own_changes(entry, &thing, snapshot));
         let (trusted, changes) = (changes.is_some(), changes.unwrap_or_default());
         let store = thing.store.filter(|_| trusted || is_maintaining());
-        // Memory holds the latest commits, which is not what a snapshot for the whole transaction sees.
+        // Memory holds the latest commits, which is not what a snapshot for the whole transaction sees. Nor is it what
+        // changes from another Thing are differences from, since no lock keeps that one's rows.
         let resident = thing
             .resident()
-            .filter(|_| trusted && !xact::is_repeatable())
+            .filter(|_| trusted && !xact::is_repeatable() && (changes.is_empty() || thing.upstream().next().is_none()))
             .and_then(|_| Resident::open(thing.view, thing.fingerprint));
         let gauge = resident.map(|resident| Gauge { resident, changes: changes.clone() });
         let hot =
