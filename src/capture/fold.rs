@@ -12,6 +12,7 @@ use crate::pg::value::{Type, Value, put_row, take_row};
 
 /// How many bytes a table may grow by between two looks at the limit.
 const LOOK_EVERY: usize = 64 * 1024;
+const USUAL_IMAGE: usize = 256;
 
 /// The expressions are over the input row.
 pub struct Recipe {
@@ -38,6 +39,8 @@ pub struct Folder {
     conditions: usize,
     steps: Vec<Step>,
     blame: Blame,
+    /// Some state can grow.
+    has_heap: bool,
     /// Some row could make an expression raise an error.
     pub may_fail: bool,
     pub inputs: Vec<Type>,
@@ -72,6 +75,7 @@ impl GroupTable {
 
     pub fn clear(&mut self) {
         self.spills.clear();
+        self.scratch.shrink_to(USUAL_IMAGE);
         self.forget_memory();
     }
 
@@ -109,6 +113,7 @@ impl Folder {
             inputs,
             conditions,
             may_fail,
+            has_heap: measures.iter().any(|(measure, ..)| measure.empty().heap_bytes() > 0),
             steps,
             blame,
             grouping: key_types[..grouped].iter().map(|&ty| Equality::of(ty)).collect(),
@@ -138,7 +143,7 @@ impl Folder {
     #[inline]
     pub fn fold(&self, table: &mut GroupTable, input: &[Value], weight: i64, causes: Causes, clock: Value) {
         let key = std::cell::Cell::new(None);
-        let fold = || {
+        let mut fold = || {
             let row = self.evaluator.on(input, clock);
             if !(0..self.conditions).all(|condition| row.get(condition).is_true()) {
                 return;
@@ -160,7 +165,7 @@ impl Folder {
             });
             table.scratch = image;
         };
-        amend(fold, |error| (self.blame)(error, key.get()));
+        if self.may_fail { amend(fold, |error| (self.blame)(error, key.get())) } else { fold() }
     }
 
     #[inline]
@@ -186,9 +191,11 @@ impl Folder {
         for (index, (measure, state)) in
             self.measures.iter().zip(&mut table.states[at * self.measures.len()..]).enumerate()
         {
-            let before = state.heap_bytes();
+            let before = if self.has_heap { state.heap_bytes() } else { 0 };
             update(index, measure, state);
-            table.bytes = table.bytes + state.heap_bytes() - before;
+            if self.has_heap {
+                table.bytes = table.bytes + state.heap_bytes() - before;
+            }
         }
         if table.bytes > table.next_look + LOOK_EVERY {
             self.spill_if_full(table);

@@ -64,7 +64,7 @@ impl Merger<'_> {
             keys,
             rows: tally.rows,
             causes: tally.causes,
-            states: states.iter().cloned().collect(),
+            states: states.iter().map(State::copy).collect(),
             images,
         });
     }

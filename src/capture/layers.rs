@@ -24,13 +24,13 @@ impl<C> Default for Layers<C> {
     }
 }
 
-impl<C: Default> Layers<C> {
+impl<C> Layers<C> {
     /// Where the subtransaction at `depth` records a change.
     #[inline]
-    pub fn top(&mut self, depth: i32, absorb: impl FnMut(&mut C, C)) -> &mut C {
+    pub fn top(&mut self, depth: i32, new: impl FnOnce() -> Rc<C>, absorb: impl FnMut(&mut C, C)) -> &mut C {
         self.compact(absorb);
         if !self.0.last().is_some_and(|top| top.is_open_at(depth)) {
-            self.0.push(Layer { depth, settled_at: None, changes: Rc::default() });
+            self.0.push(Layer { depth, settled_at: None, changes: new() });
         }
         self.0.last_mut().and_then(|top| Rc::get_mut(&mut top.changes)).expect("an open layer is not shared")
     }
@@ -82,7 +82,7 @@ mod tests {
     use super::Layers;
 
     fn record(layers: &mut Layers<Vec<u8>>, depth: i32, change: u8) {
-        layers.top(depth, |below, top| below.extend(top)).push(change);
+        layers.top(depth, Default::default, |below, top| below.extend(top)).push(change);
     }
 
     fn due(layers: &Layers<Vec<u8>>) -> Vec<u8> {

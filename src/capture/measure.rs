@@ -67,7 +67,7 @@ impl Measure {
 
     #[inline]
     pub fn empty(&self) -> State {
-        self.empty.clone()
+        self.empty.copy()
     }
 
     /// How a minimum or maximum compares. Only those can be left unknown when a row is taken away.
@@ -99,11 +99,18 @@ impl Measure {
     }
 
     /// The value is not NULL.
-    #[inline]
+    #[inline(always)]
     pub fn add(&self, state: &mut State, value: Value, weight: i64) {
         match state {
             State::Count(count) => *count += weight,
             State::Integer(sum) => sum.add(self.input.integer(value), weight),
+            _ => self.add_to_box(state, value, weight),
+        }
+    }
+
+    fn add_to_box(&self, state: &mut State, value: Value, weight: i64) {
+        match state {
+            State::Count(_) | State::Integer(_) => unreachable!("these are in no box"),
             State::Numeric(sum) => sum.add(self.input.image(&value), weight),
             State::Float(sum) => sum.add(builtin::to_float(&self.input, value), weight),
             State::Interval(sums) => {
@@ -175,6 +182,16 @@ impl Measure {
 }
 
 impl State {
+    /// A clone, which for the usual kinds makes no call.
+    #[inline(always)]
+    pub fn copy(&self) -> Self {
+        match *self {
+            Self::Count(count) => Self::Count(count),
+            Self::Integer(sum) => Self::Integer(sum),
+            _ => self.clone(),
+        }
+    }
+
     /// How many values it holds.
     fn count(&self) -> i64 {
         match self {

@@ -53,6 +53,14 @@ impl Hint {
         false
     }
 
+    /// A row that has stayed on its page is still found from where it was.
+    #[inline]
+    pub fn note_write(old: Option<RowId>, new: RowId, hint: impl FnOnce() -> Self) {
+        if old.is_none_or(|old| old.page != new.page) {
+            hint().set(new);
+        }
+    }
+
     #[inline]
     fn get(&self) -> Option<RowId> {
         let word = self.place.load(Relaxed);
@@ -62,7 +70,7 @@ impl Hint {
 
     /// `row` is where an index would point.
     #[inline]
-    pub fn set(&self, row: RowId) {
+    fn set(&self, row: RowId) {
         self.place.store(self.tag << 48 | u64::from(row.line) << 32 | u64::from(row.page), Relaxed);
     }
 }

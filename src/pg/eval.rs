@@ -114,17 +114,22 @@ pub struct Evaluation<'a> {
 
 impl Evaluation<'_> {
     /// Evaluates one expression, in the current memory context.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, expr: usize) -> Value {
-        match self.evaluator.steps[expr] {
-            Step::Input(at) => self.input[at],
-            Step::IsPresent(at) => (!self.input[at].null).into(),
-            // SAFETY: the program was compiled for the context, whose slot holds the input.
-            Step::Program(_, ref program) => unsafe {
-                let (program, mut null) = (program.get(), false);
-                let run = (*program).evalfunc.expect("a compiled expression can run");
-                Value::new(call(|| run(program, self.evaluator.context, &mut null)), null)
-            },
+        match &self.evaluator.steps[expr] {
+            Step::Input(at) => self.input[*at],
+            Step::IsPresent(at) => (!self.input[*at].null).into(),
+            Step::Program(_, program) => self.run(program.get()),
+        }
+    }
+
+    #[inline(never)]
+    fn run(&self, program: *mut pg_sys::ExprState) -> Value {
+        let mut null = false;
+        // SAFETY: the program was compiled for the context, whose slot holds the input.
+        unsafe {
+            let run = (*program).evalfunc.expect("a compiled expression can run");
+            Value::new(call(|| run(program, self.evaluator.context, &mut null)), null)
         }
     }
 }

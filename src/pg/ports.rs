@@ -42,6 +42,9 @@ pub mod bare {
         pub fn slot_getsomeattrs_int(slot: *mut pg_sys::TupleTableSlot, count: c_int);
         pub fn index_getnext_tid(scan: pg_sys::IndexScanDesc, way: pg_sys::ScanDirection::Type) -> pg_sys::ItemPointer;
         pub fn index_fetch_heap(scan: pg_sys::IndexScanDesc, slot: *mut pg_sys::TupleTableSlot) -> bool;
+        pub fn LWLockRelease(lock: *mut pg_sys::LWLock);
+        pub fn get_hash_memory_limit() -> usize;
+        pub fn GetTopTransactionIdIfAny() -> pg_sys::TransactionId;
         pub fn GetCurrentTransactionNestLevel() -> c_int;
         pub fn GetCurrentCommandId(used: bool) -> pg_sys::CommandId;
         pub fn raw_parser(text: *const c_char, mode: pg_sys::RawParseMode::Type) -> *mut pg_sys::List;

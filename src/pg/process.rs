@@ -33,7 +33,7 @@ pub fn own_number() -> usize {
 /// 0 unless the transaction has written.
 pub fn own_transaction() -> u32 {
     // SAFETY: takes no arguments.
-    unsafe { pg_sys::GetTopTransactionIdIfAny() }.into_inner()
+    unsafe { super::ports::bare::GetTopTransactionIdIfAny() }.into_inner()
 }
 
 fn entry(backend: usize) -> *mut pg_sys::PGPROC {

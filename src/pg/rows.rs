@@ -11,7 +11,7 @@ use std::ptr::null_mut;
 /// How much one hash table may hold, in bytes.
 pub fn memory_limit() -> usize {
     // SAFETY: reads two settings.
-    unsafe { pg_sys::get_hash_memory_limit() }
+    unsafe { super::ports::bare::get_hash_memory_limit() }
 }
 
 pub(super) unsafe fn put(store: *mut pg_sys::Tuplestorestate, desc: pg_sys::TupleDesc, row: &[Value]) {

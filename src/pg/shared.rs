@@ -2,7 +2,7 @@
 
 use super::error::guard;
 use super::local::Local;
-use super::ports::call;
+use super::ports::{bare, call};
 use pgrx::pg_sys::{self, LWLockMode};
 use std::cell::UnsafeCell;
 use std::ffi::CStr;
@@ -93,7 +93,7 @@ impl<T> Drop for Reading<'_, T> {
         // SAFETY: the lock is held. Releasing undoes a hold on interrupts, which an error has reset.
         unsafe {
             pg_sys::InterruptHoldoffCount = { pg_sys::InterruptHoldoffCount }.max(1);
-            pg_sys::LWLockRelease(self.0.lock.get());
+            bare::LWLockRelease(self.0.lock.get());
         }
     }
 }

@@ -294,7 +294,12 @@ impl Type {
         out.push(u8::from(!value.null));
         match (value.null, self.length > 0) {
             (true, _) => {}
-            (false, true) => out.extend_from_slice(self.image(&value)),
+            // A length that the compiler knows is copied without a call.
+            (false, true) => match self.image(&value) {
+                image @ [_, _, _, _] => out.extend_from_slice(&image[..4]),
+                image @ [_, _, _, _, _, _, _, _] => out.extend_from_slice(&image[..8]),
+                image => out.extend_from_slice(image),
+            },
             (false, false) => codec::put_bytes(out, self.image(&value)),
         }
     }

@@ -79,10 +79,10 @@ impl TableWriter {
         self.finish_row(Some(Entries::AllNew))
     }
 
-    /// Inserts as if the table had this fill factor, unless it has no storage parameters. A lower one
-    /// than its own leaves room for updates, without the pruning at every visit that a page gets
-    /// once it is fuller than its table's factor.
-    pub fn insert_sparsely(&mut self, row: &[Value], fill_factor: i32) -> RowId {
+    /// Inserts, or updates `old`, as if the table had this fill factor, unless it has no storage parameters. A lower
+    /// one than its own leaves room for updates, without the pruning at every visit that a page gets once it is fuller
+    /// than its table's factor. A row that leaves its page must not take another page's room either.
+    pub fn put_sparsely(&mut self, old: Option<RowId>, row: &[Value], fill_factor: i32) -> RowId {
         struct Swapped(pg_sys::Relation, i32);
         impl Swapped {
             fn swap(&mut self) {
@@ -99,7 +99,10 @@ impl TableWriter {
         }
         let mut swapped = Swapped(self.table.0, fill_factor);
         swapped.swap();
-        self.insert(row)
+        match old {
+            Some(old) => self.update(old, row),
+            None => self.insert(row),
+        }
     }
 
     pub fn update(&mut self, old: RowId, row: &[Value]) -> RowId {

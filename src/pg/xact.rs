@@ -25,7 +25,7 @@ facts! {
     start_time -> Timestamp = pg_sys::GetCurrentTransactionStartTimestamp();
     wall_clock -> Timestamp = pg_sys::GetCurrentTimestamp();
     database -> pg_sys::Oid = pg_sys::MyDatabaseId;
-    has_written -> bool = pg_sys::GetTopTransactionIdIfAny() != pg_sys::InvalidTransactionId;
+    has_written -> bool = bare::GetTopTransactionIdIfAny() != pg_sys::InvalidTransactionId;
     /// Whether all its statements share one snapshot.
     is_repeatable -> bool = pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32;
     is_serializable -> bool = pg_sys::XactIsoLevel == pg_sys::XACT_SERIALIZABLE as i32;

@@ -97,3 +97,16 @@ fn an_old_snapshot_finds_the_row_that_it_saw_wherever_the_key_is_now() {
         assert_eq!(db.row("SELECT n FROM x WHERE k = 1"), "50");
     }
 }
+
+/// A few rows outgrow their page. If those took the room of the next, nearly all would have to move.
+#[test]
+fn a_change_to_every_row_leaves_nearly_all_on_their_pages() {
+    let (db, thing) = numbers("n");
+    db.run(&format!("VACUUM {}", stored_table(&db)));
+    db.run("UPDATE t SET n = n + 100000");
+    let counts = "FROM pg_stat_user_tables WHERE schemaname = 'asql_store'";
+    db.run("SELECT pg_stat_force_next_flush()");
+    assert_eq!(db.number(&format!("SELECT n_tup_upd {counts}")), KEYS);
+    assert!(db.number(&format!("SELECT n_tup_hot_upd {counts}")) > KEYS * 8 / 10);
+    db.assert_current(&[thing]);
+}

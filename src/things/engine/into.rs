@@ -98,16 +98,15 @@ impl<'a> IntoTable<'a> {
         Hint::of(self.cursor.table(), hash).find(&mut self.cursor, || [condition], is_it).then(|| self.cursor.row_id())
     }
 
-    fn insert(&mut self, values: &[Value]) -> RowId {
-        let id = self.writer.insert_sparsely(values, NEW_ROW_FILL);
-        Hint::of(self.cursor.table(), self.shape.visible_hash(values)).set(id);
+    fn put(&mut self, old: Option<RowId>, values: &[Value]) -> RowId {
+        let id = self.writer.put_sparsely(old, values, NEW_ROW_FILL);
+        Hint::note_write(old, id, || Hint::of(self.cursor.table(), self.shape.visible_hash(values)));
         id
     }
 
     pub fn replace(&mut self, old: Option<&[Value]>, new: Option<&[Value]>) {
         match (old.and_then(|old| self.find(old, &RowSet::default())), new) {
-            (Some(old), Some(new)) => _ = self.writer.update(old, new),
-            (None, Some(new)) => _ = self.insert(new),
+            (old, Some(new)) => _ = self.put(old, new),
             (Some(old), None) => self.writer.delete(old),
             (None, None) => {}
         }
@@ -128,7 +127,7 @@ impl<'a> IntoTable<'a> {
                 let row = stored.row();
                 let id = may_exist.then(|| self.find(row, &seen)).flatten().unwrap_or_else(|| {
                     changed(None, Some(row));
-                    self.insert(row)
+                    self.put(None, row)
                 });
                 seen.insert(id);
             });

@@ -6,6 +6,8 @@ use crate::pg::{HashMap, Oid, xact};
 use crate::things::compile::Thing;
 use std::rc::Rc;
 
+const FEW_GROUPS: usize = 8;
+
 /// What one subtransaction did to one Thing's sources.
 #[derive(Default)]
 pub struct Changes {
@@ -79,6 +81,8 @@ struct Buffer {
     by_view: HashMap<Oid, Layers<Changes>>,
     /// Rolled back, but holding files, which cannot be closed while a subtransaction aborts.
     undone: Vec<Rc<Changes>>,
+    /// Empty, but with the room that an earlier transaction's had.
+    spare: Option<Rc<Changes>>,
 }
 
 static BUFFER: Local<Buffer> = Local::new();
@@ -86,8 +90,9 @@ static BUFFER: Local<Buffer> = Local::new();
 /// `record` may run only built-in code.
 #[inline]
 pub fn change(view: Oid, thing: Option<&Thing>, record: impl FnOnce(&mut Changes)) {
-    BUFFER.with(|buffer| {
-        let changes = buffer.by_view.entry(view).or_default().top(xact::depth(), |below, top| below.absorb(top, thing));
+    BUFFER.with(|Buffer { by_view, spare, .. }| {
+        let new = || spare.take().unwrap_or_default();
+        let changes = by_view.entry(view).or_default().top(xact::depth(), new, |below, top| below.absorb(top, thing));
         changes.last_command = xact::command();
         record(changes);
     });
@@ -108,7 +113,7 @@ pub fn due(view: Oid) -> Vec<Rc<Changes>> {
     BUFFER.with(|buffer| buffer.by_view.get(&view).map_or_else(Vec::new, |layers| layers.due().cloned().collect()))
 }
 
-pub fn views_due() -> Vec<Oid> {
+pub fn views_due() -> smallvec::SmallVec<[Oid; 4]> {
     BUFFER.with(|buffer| {
         buffer.by_view.iter().filter(|(_, layers)| layers.due().next().is_some()).map(|(&view, _)| view).collect()
     })
@@ -123,12 +128,22 @@ pub fn take(view: Oid, thing: Option<&Thing>) -> Vec<Rc<Changes>> {
     })
 }
 
+/// Spares the next small transaction its allocations.
+pub fn recycle(mut settled: Vec<Rc<Changes>>) {
+    let Some(mut last) = settled.pop().filter(|last| last.groups.count() <= FEW_GROUPS) else { return };
+    if let Some(changes) = Rc::get_mut(&mut last) {
+        changes.groups.clear();
+        *changes = Changes { groups: std::mem::take(&mut changes.groups), ..Changes::default() };
+        BUFFER.with(|buffer| buffer.spare = Some(last));
+    }
+}
+
 pub fn release(depth: i32) {
     BUFFER.with(|buffer| buffer.by_view.values_mut().for_each(|layers| layers.release(depth)));
 }
 
 pub fn roll_back(depth: i32) {
-    BUFFER.with(|Buffer { by_view, undone }| {
+    BUFFER.with(|Buffer { by_view, undone, .. }| {
         undone.extend(
             by_view.values_mut().flat_map(|layers| layers.roll_back(depth)).filter(|changes| changes.has_spilled()),
         )

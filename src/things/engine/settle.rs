@@ -22,6 +22,7 @@ use crate::pg::xact::{self, Event};
 use crate::pg::{Oid, inval};
 use crate::syntax::Kind;
 use crate::things::compile::{Loaded, Store, Thing, compiled, load};
+use smallvec::SmallVec;
 use std::rc::Rc;
 
 /// The view stands for the Thing: the shared mode takes PostgreSQL's fast path, neither mode holds up
@@ -97,7 +98,7 @@ pub fn act_now(entry: &Entry) {
 
 /// Waiting for DDL while holding a Thing's lock could close a circle with that DDL's own commit.
 pub(super) fn lock_relations(views: &[Oid]) {
-    let (registry, mut waiting) = (registry(), views.to_vec());
+    let (registry, mut waiting) = (registry(), SmallVec::<[Oid; 4]>::from_slice(views));
     let mut at = 0;
     while let Some(&view) = waiting.get(at) {
         at += 1;
@@ -159,6 +160,7 @@ pub(super) fn settle(view: Oid, mut witness: Option<&mut dyn Sink>, is_last: boo
             }
         });
     });
+    pending::recycle(changes);
     xact::next_command();
 }
 

@@ -8,7 +8,7 @@ use super::outcome::{Outcome, Stamp};
 use super::progress;
 use super::watcher::Watcher;
 use crate::capture::Causes;
-use crate::catalog::{Links, news, next_version, now, registry, stamp_time};
+use crate::catalog::{Hint, Links, news, next_version, now, registry, stamp_time};
 use crate::feed::Tap;
 use crate::pg::Oid;
 use crate::pg::cursor::RowId;
@@ -259,13 +259,9 @@ impl Sink for StoreWriter<'_> {
             shape.key_hash(values[0]),
             shape.group_hash(values),
         ]));
-        let id = match old {
-            Some((id, _)) => self.writer.update(id, &self.row),
-            None => self.writer.insert_sparsely(&self.row, NEW_ROW_FILL),
-        };
-        if old.is_none_or(|(old, _)| old.page != id.page) {
-            shape.hint(self.store.table, values).set(id);
-        }
+        let old = old.map(|(id, _)| id);
+        let id = self.writer.put_sparsely(old, &self.row, NEW_ROW_FILL);
+        Hint::note_write(old, id, || shape.hint(self.store.table, values));
         Some(id)
     }
 }
