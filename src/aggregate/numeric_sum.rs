@@ -3,7 +3,7 @@
 use num_bigint::Sign;
 
 use super::exact::Exact;
-use super::stored_numeric::{BASE, DECIMALS_PER_DIGIT, Stored};
+use super::stored_numeric::{BASE, DECIMALS_PER_DIGIT, Short, Stored, short};
 use super::tallied_sum::TalliedSum;
 use super::tally::{Class, NonFinite};
 
@@ -34,8 +34,21 @@ impl NumericSum {
             Some(NonFinite::NaN) => "NaN".into(),
             Some(NonFinite::Infinity) => "Infinity".into(),
             Some(NonFinite::NegativeInfinity) => "-Infinity".into(),
-            None => decimal_text(&self.finite, self.tally.present().last().unwrap_or(0)),
+            None => decimal_text(&self.finite, self.scale()),
         }
+    }
+
+    /// The total as it is stored, if it is of a usual size. Going through text costs several times as much.
+    #[inline]
+    pub fn short_total(&self) -> Option<Short> {
+        match (self.tally.non_finite_sum(), &self.finite) {
+            (None, &Exact::Narrow { mantissa, exponent }) => short(mantissa.try_into().ok()?, exponent, self.scale()),
+            _ => None,
+        }
+    }
+
+    fn scale(&self) -> Class {
+        self.tally.present().last().unwrap_or(0)
     }
 }
 

@@ -1,9 +1,10 @@
-//! Reads PostgreSQL's on-disk numeric, which stays the same across releases.
+//! PostgreSQL's on-disk numeric, which stays the same across releases.
 //!
 //! It is a run of native-endian 16-bit words: a header, in the long format the first digit's power
 //! of the base, and then the digits, most significant first.
 
 use num_bigint::BigInt;
+use smallvec::SmallVec;
 
 use super::tally::NonFinite;
 
@@ -100,6 +101,33 @@ impl Finite<'_> {
     fn signed(&self, factor: i64) -> i128 {
         i128::from(factor) * if self.negative { -1 } else { 1 }
     }
+}
+
+/// A header, and the digits of any `u64`.
+pub type Short = SmallVec<[[u8; 2]; 6]>;
+
+/// The bytes that PostgreSQL would store for `mantissa * BASE^exponent`, if they have the short header.
+#[inline]
+pub(super) fn short(mantissa: i64, exponent: i32, scale: i16) -> Option<Short> {
+    let (mut words, mut rest, mut first_power) = (Short::new(), mantissa.unsigned_abs(), 0);
+    for power in exponent.. {
+        if rest == 0 {
+            break;
+        }
+        let digit = (rest % u64::from(BASE)) as u16;
+        if digit != 0 || !words.is_empty() {
+            words.push(digit.to_ne_bytes());
+        }
+        (rest, first_power) = (rest / u64::from(BASE), power);
+    }
+    let (powers, scale) = (1 << SHORT_POWER_BITS, scale as u16);
+    if scale > SHORT_SCALE_MASK || !(-powers / 2..powers / 2).contains(&first_power) {
+        return None;
+    }
+    let sign = if mantissa < 0 { SHORT_NEGATIVE } else { 0 };
+    words.push((SHORT << 14 | sign | scale << SHORT_POWER_BITS | first_power.rem_euclid(powers) as u16).to_ne_bytes());
+    words.reverse();
+    Some(words)
 }
 
 /// How many digits always fit a `u64`.

@@ -59,7 +59,7 @@ fn finite_numeric_words(text: &str, long: bool) -> Vec<u16> {
     let mut digits: Vec<u16> = (0..padded.len()).step_by(4).map(digit).collect();
     while digits.pop_if(|last| *last == 0).is_some() {}
     let leading = digits.iter().take_while(|&&digit| digit == 0).count();
-    let power = whole.len().div_ceil(4) as i32 - 1 - leading as i32;
+    let power = if digits.is_empty() { 0 } else { whole.len().div_ceil(4) as i32 - 1 - leading as i32 };
     let scale = fraction.len() as u16;
     let header = if long || scale > 63 || !(-64..64).contains(&power) {
         vec![negative << 14 | scale, power as u16]
@@ -156,6 +156,17 @@ fn numerics_are_read_as_postgresql_stores_them() {
     let payload = [0xA100_u16, 12, 3400].map(u16::to_ne_bytes);
     sum.add(payload.as_flattened(), 2);
     assert_eq!((sum.total().as_str(), sum.count()), ("-24.68", 2));
+}
+
+#[test]
+fn only_usual_totals_are_stored_without_text() {
+    let [large, fine] = [format!("1{}", "0".repeat(255)), format!("0.{}1", "0".repeat(62))];
+    for text in ["0", "0.00", "-12.34", "10000", "0.00001", "100000001.0", "-9223372036854775808", &large, &fine] {
+        assert_eq!(numeric_sum(&[text], &[]).short_total().unwrap().as_flattened(), stored_numeric(text, false));
+    }
+    for text in ["NaN", "-Infinity", "9223372036854775808", &(large + "0"), &(fine + "0")] {
+        assert_eq!(numeric_sum(&[text], &[]).short_total(), None, "{text}");
+    }
 }
 
 #[test]
@@ -266,6 +277,9 @@ proptest! {
 
         let sum = numeric_sum(&kept, &passing);
         prop_assert_eq!(sum.total(), expected.trim_end_matches('.'));
+        if let Some(short) = sum.short_total() {
+            prop_assert_eq!(short.as_flattened(), stored_numeric(&sum.total(), false));
+        }
         prop_assert_eq!(sum.count(), kept.len() as i64);
     }
 

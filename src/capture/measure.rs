@@ -162,7 +162,10 @@ impl Measure {
                 }
                 _ => i64::try_from(sum.total()).ok().map(Value::from),
             },
-            State::Numeric(sum) => Some(numeric(builtin::numeric(&sum.total()), sum.count())),
+            State::Numeric(sum) => {
+                let short = sum.short_total().map(|words| self.result.value(words.as_flattened()));
+                Some(numeric(short.unwrap_or_else(|| builtin::numeric(&sum.total())), sum.count()))
+            }
             State::Float(sum) if self.result.oid == FLOAT4OID => sum.total_f32().map(builtin::float4),
             // PostgreSQL's average starts from positive zero.
             State::Float(sum) => sum

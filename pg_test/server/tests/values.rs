@@ -47,6 +47,23 @@ fn a_numeric_sum_loses_its_only_row_with_decimals() {
 }
 
 #[test]
+fn a_numeric_sum_has_the_bytes_that_postgresql_would_give_it() {
+    let db = Db::empty();
+    let things = grouped(&db, "text", "numeric", "sum(v)");
+    db.assert_incremental(&things[0], || {
+        db.run(
+            "INSERT INTO t (k, v)
+             SELECT text, v FROM unnest('{0,1,-1.50,9999.0001,-123456789012345678}'::text[]) digits,
+                 generate_series(-270, 270, 7) power, concat(digits, 'e', power) text,
+                 unnest(ARRAY[text::numeric, 0]) v",
+        )
+    });
+    let same_bytes =
+        "SELECT count(*) FILTER (WHERE ROW(sum)::record *= ROW(k::numeric)::record), count(*) FROM by_delta";
+    assert_eq!(db.row(same_bytes), "390|390");
+}
+
+#[test]
 fn integer_sums_outgrow_their_columns() {
     for (ty, max) in [("int2", i16::MAX.into()), ("int4", i32::MAX.into()), ("int8", i64::MAX)] {
         let residents = format!("({max}), ({max})");
