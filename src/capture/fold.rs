@@ -75,6 +75,7 @@ impl GroupTable {
 
     pub fn clear(&mut self) {
         self.spills.clear();
+        self.scratch.clear();
         self.scratch.shrink_to(USUAL_IMAGE);
         self.forget_memory();
     }

@@ -4,6 +4,7 @@
 
 use crate::pg::cursor::{Condition, Cursor, RowId};
 use crate::pg::shared::Shared;
+use crate::pg::writer::Written;
 use crate::pg::{Oid, xact};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -53,12 +54,13 @@ impl Hint {
         false
     }
 
-    /// A row that has stayed on its page is still found from where it was.
+    /// A hint lasts as long as an index entry does.
     #[inline]
-    pub fn note_write(old: Option<RowId>, new: RowId, hint: impl FnOnce() -> Self) {
-        if old.is_none_or(|old| old.page != new.page) {
-            hint().set(new);
+    pub fn note_write(row: Written, hint: impl FnOnce() -> Self) -> RowId {
+        if row.has_entries {
+            hint().set(row.id);
         }
+        row.id
     }
 
     #[inline]

@@ -130,8 +130,7 @@ fn write(view: Oid, row: Option<&[Value]>) {
     Pinned::latest().get().run(|| {
         let mut writer = TableWriter::open(table);
         match (registry.known.get(&view).map(|known| known.id), row) {
-            (Some(old), Some(row)) => _ = writer.update(old, row),
-            (None, Some(row)) => _ = writer.insert(row),
+            (old, Some(row)) => _ = writer.put(old, row),
             (Some(old), None) => writer.delete(old),
             (None, None) => {}
         }

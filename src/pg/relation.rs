@@ -6,6 +6,7 @@ use super::lock::Mode;
 use super::memory::aborting;
 use super::ports::{self, attributes, copy_node};
 use super::query::Query;
+use super::routine::is_builtin;
 use super::text::from_server;
 use super::value::{Column, Type};
 use super::{list, slot, versions};
@@ -55,6 +56,7 @@ pub struct Index {
     /// It is valid for older snapshots too.
     pub complete: bool,
     pub btree: bool,
+    hash: bool,
     /// Unique or exclusion.
     pub constrains: bool,
 }
@@ -66,11 +68,20 @@ impl Index {
         Comparison::of(test.oid, family).filter(|comparison| comparison.is_equal() && collation == test.collation)
     }
 
+    /// Other methods call more of a type's functions, such as a range's `subtype_diff`, which any role can supply.
+    pub fn only_compares_columns(&self) -> bool {
+        (self.btree || self.hash)
+            && self.covers_latest
+            && !self.columns.contains(&0)
+            && self.orders.iter().all(|&(family, _)| is_builtin(family))
+    }
+
     fn of(index: Relation) -> Self {
         // SAFETY: an open index has its pg_index row, with a number for each key column.
         unsafe {
             let form = &*index.data().rd_index;
-            let covers_latest = form.indisvalid && pg_sys::RelationGetIndexPredicate(index.0).is_null();
+            let covers_latest = form.indisvalid
+                && pg_sys::heap_attisnull(index.data().rd_indextuple, pg_sys::Anum_pg_index_indpred as i32, null_mut());
             Self {
                 oid: index.oid(),
                 columns: form.indkey.values.as_slice(form.indnkeyatts as usize).to_vec(),
@@ -82,6 +93,7 @@ impl Index {
                 covers_latest,
                 complete: covers_latest && !form.indcheckxmin,
                 btree: index.class().relam == pg_sys::BTREE_AM_OID,
+                hash: index.class().relam == pg_sys::HASH_AM_OID,
                 constrains: form.indisunique || form.indisexclusion,
             }
         }

@@ -46,6 +46,12 @@ unsafe fn lend_predicates(target: &pg_sys::ResultRelInfo, lent: &mut Vec<Rc<Pred
     }
 }
 
+pub struct Written {
+    pub id: RowId,
+    /// Otherwise the index entries of its old version lead to it.
+    pub has_entries: bool,
+}
+
 /// Rows hold the columns that have not been dropped. The caller's locks must keep others from
 /// changing the same rows.
 pub struct TableWriter {
@@ -71,18 +77,13 @@ impl TableWriter {
     }
 
     pub fn insert(&mut self, row: &[Value]) -> RowId {
-        // SAFETY: the slot has the table's own descriptor.
-        unsafe {
-            slot::fill(self.slot.0, row);
-            pg_sys::simple_table_tuple_insert(self.table.0, self.slot.0);
-        }
-        self.finish_row(Some(Entries::AllNew))
+        self.put(None, row).id
     }
 
     /// Inserts, or updates `old`, as if the table had this fill factor, unless it has no storage parameters. A lower
     /// one than its own leaves room for updates, without the pruning at every visit that a page gets once it is fuller
     /// than its table's factor. A row that leaves its page must not take another page's room either.
-    pub fn put_sparsely(&mut self, old: Option<RowId>, row: &[Value], fill_factor: i32) -> RowId {
+    pub fn put_sparsely(&mut self, old: Option<RowId>, row: &[Value], fill_factor: i32) -> Written {
         struct Swapped(pg_sys::Relation, i32);
         impl Swapped {
             fn swap(&mut self) {
@@ -99,19 +100,25 @@ impl TableWriter {
         }
         let mut swapped = Swapped(self.table.0, fill_factor);
         swapped.swap();
-        match old {
-            Some(old) => self.update(old, row),
-            None => self.insert(row),
-        }
+        self.put(old, row)
     }
 
-    pub fn update(&mut self, old: RowId, row: &[Value]) -> RowId {
+    pub fn put(&mut self, old: Option<RowId>, row: &[Value]) -> Written {
         // SAFETY: the slot has the table's own descriptor.
         let entries = unsafe {
             slot::fill(self.slot.0, row);
-            versions::update_row(self.table.0, &mut old.pointer(), self.slot.0, Snapshot::active().0)
+            match old {
+                Some(old) => versions::update_row(self.table.0, &mut old.pointer(), self.slot.0, Snapshot::active().0),
+                None => {
+                    pg_sys::simple_table_tuple_insert(self.table.0, self.slot.0);
+                    Some(Entries::AllNew)
+                }
+            }
         };
-        self.finish_row(entries)
+        Written {
+            id: self.finish_row(entries),
+            has_entries: matches!(entries, Some(Entries::AllNew | Entries::AllUpdated)),
+        }
     }
 
     pub fn delete(&mut self, old: RowId) {

@@ -152,9 +152,20 @@ fn a_lookup_does_not_fail_on_what_another_key_holds_until_the_commit() {
 fn a_set_on_a_thing_does_not_add_own_writes_to_a_later_commit() {
     let db = Db::with("CREATE TABLE t AS SELECT 1 AS k, 10 AS v");
     db.thing("first", "KEY k", "SELECT k, sum(v) AS total FROM t GROUP BY k");
-    let set = db.set("large", "first", "k", &["n COUNT WHERE total > 10"]);
+    let set = db.set("large", "first", "k", &["n COUNT WHEN total > 10"]);
     db.assert_loads(&set);
     db.run("BEGIN; INSERT INTO t VALUES (1, 1); DECLARE early CURSOR FOR SELECT n FROM large");
     db.connect().run("INSERT INTO t VALUES (1, 5)");
     assert_eq!(db.row("FETCH early"), "1");
+}
+
+#[test]
+fn many_own_writes_are_read_through_a_chain_by_its_queries() {
+    let (db, things) = long_chain();
+    db.run("BEGIN; UPDATE t SET v = 2 WHERE id < 200");
+    let before = db.number(ROWS_READ);
+    assert_eq!(db.rows("SELECT * FROM third ORDER BY 1"), ["20|490", "40|10"]);
+    assert!(db.number(ROWS_READ) - before >= 5000);
+    db.run("COMMIT");
+    db.assert_current(&things);
 }

@@ -11,11 +11,11 @@ fn numbers(key: &str) -> (Db, Thing) {
     (db, thing)
 }
 
-/// How many times `sql`, which leaves no transaction open, searches the stored rows' index.
+/// How many times `sql`, which leaves no transaction open, searches an index of the Thing.
 fn searches(db: &Db, sql: &str) -> i64 {
     let count = || {
         db.run("SELECT pg_stat_force_next_flush()");
-        db.number("SELECT sum(idx_scan)::bigint FROM pg_stat_user_indexes WHERE schemaname = 'asql_store'")
+        db.number("SELECT sum(idx_scan)::bigint FROM pg_stat_user_indexes")
     };
     let before = count();
     db.run(sql);
@@ -109,4 +109,14 @@ fn a_change_to_every_row_leaves_nearly_all_on_their_pages() {
     assert_eq!(db.number(&format!("SELECT n_tup_upd {counts}")), KEYS);
     assert!(db.number(&format!("SELECT n_tup_hot_upd {counts}")) > KEYS * 8 / 10);
     db.assert_current(&[thing]);
+}
+
+#[test]
+fn a_row_of_an_into_table_is_followed_though_each_update_gives_it_new_index_entries() {
+    let db = Db::with("CREATE TABLE t AS SELECT 1 AS k, 1 AS n");
+    let thing = db.thing("x", "KEY k INTO kept", "SELECT k, sum(n) AS n FROM t GROUP BY k");
+    db.run("CREATE INDEX ON kept (n)");
+    let writes = "DO $$ BEGIN FOR i IN 1..200 LOOP UPDATE t SET n = n + 1; COMMIT; END LOOP; END $$";
+    wait_until(writes, || searches(&db, writes) < 20);
+    db.assert_exact(&thing.read_from("kept"));
 }

@@ -256,5 +256,30 @@ fn an_index_whose_condition_takes_the_whole_row_follows_each_commit() {
     let db = Db::shop();
     let totals = db.thing("totals", "KEY orderno INTO kept", TOTALS);
     db.run("CREATE INDEX ON kept (orderno) WHERE kept IS NOT NULL");
-    db.assert_alive(&[totals.read_from("kept"), totals]);
+    db.assert_alive(&totals);
+    db.assert_exact(&totals.read_from("kept"));
+}
+
+#[test]
+fn what_an_index_calls_neither_sees_nor_changes_the_writers_settings() {
+    for index in ["(inlined(v))", "(called(v))", "(k) WHERE called(1) = 1", "USING gist (s)"] {
+        let db = Db::with(
+            "CREATE FUNCTION same(bigint) RETURNS bigint IMMUTABLE LANGUAGE sql AS 'SELECT $1';
+             CREATE FUNCTION inlined(bigint) RETURNS bigint IMMUTABLE LANGUAGE sql AS 'SELECT same($1)';
+             CREATE FUNCTION called(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
+                 AS $$BEGIN PERFORM set_config('application_name', 'the index', false); RETURN $1; END$$;
+             CREATE FUNCTION apart(int, int) RETURNS float8 IMMUTABLE LANGUAGE sql AS 'SELECT public.called($1 - $2)';
+             CREATE TYPE span AS RANGE (subtype = int, subtype_diff = apart);
+             CREATE TABLE t (k int, s span, v int)",
+        );
+        let thing = db.thing("x", "KEY k INTO kept", "SELECT k, s, sum(v) AS v FROM t GROUP BY k, s");
+        db.run(&format!("CREATE INDEX ON kept {index}"));
+        let writer = db.connect();
+        writer.run("SET search_path = ''; SET application_name = 'the writer'");
+        for _ in 0..2 {
+            writer.run("INSERT INTO public.t SELECT n, public.span(n, n + 5), n FROM generate_series(1, 900) n");
+        }
+        assert_eq!(writer.row("SHOW application_name"), "the writer", "{index}");
+        db.assert_exact(&thing.read_from("kept"));
+    }
 }

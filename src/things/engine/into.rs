@@ -43,7 +43,7 @@ pub fn find_index(table: Oid, shape: &Shape) -> Option<Oid> {
 #[derive(Clone, Copy)]
 struct Indexes {
     by_hash: Oid,
-    /// A user's index has an expression or a condition.
+    /// Keeping one of the user's indexes might call a function that is not built in.
     run_code: bool,
 }
 
@@ -53,10 +53,11 @@ fn indexes(table: Oid, thing: &Thing) -> Indexes {
     let relation = Relation::open(table, Mode::RowExclusive);
     let find = || {
         let by_hash = find_index(table, &thing.shape).filter(|_| fits_into(&relation, thing))?;
-        let is_plain = |index: &Index| index.oid == by_hash || index.expressions.is_empty() && index.covers_latest;
+        let is_plain = |index: &Index| index.oid == by_hash || index.only_compares_columns();
         Some(Indexes { by_hash, run_code: !relation.indexes().iter().all(is_plain) })
     };
-    INDEXES.get(table, &[thing.view], find).unwrap_or_else(|| {
+    // Loading an index's expressions already runs their functions.
+    INDEXES.get(table, &[thing.view], || thing.owner.run(find)).unwrap_or_else(|| {
         let message = format!("table \"{}\" no longer fits its thing", relation.name());
         Error::new(Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint("Run REFRESH THING.").raise()
     })
@@ -99,9 +100,8 @@ impl<'a> IntoTable<'a> {
     }
 
     fn put(&mut self, old: Option<RowId>, values: &[Value]) -> RowId {
-        let id = self.writer.put_sparsely(old, values, NEW_ROW_FILL);
-        Hint::note_write(old, id, || Hint::of(self.cursor.table(), self.shape.visible_hash(values)));
-        id
+        let written = self.writer.put_sparsely(old, values, NEW_ROW_FILL);
+        Hint::note_write(written, || Hint::of(self.cursor.table(), self.shape.visible_hash(values)))
     }
 
     pub fn replace(&mut self, old: Option<&[Value]>, new: Option<&[Value]>) {

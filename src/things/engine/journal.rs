@@ -137,7 +137,7 @@ impl Closing<'_> {
         if net.remains && !is_stamped(&stamp) && shape.find_group(&mut self.stored, &net.last, is_it) {
             let mut row = self.stored.row().to_vec();
             row[shape.place(Meta::Version)..][..stamp.len()].copy_from_slice(&stamp);
-            self.writer.update(self.stored.row_id(), &row);
+            self.writer.put(Some(self.stored.row_id()), &row);
         }
     }
 }

@@ -101,10 +101,7 @@ pub(super) fn add(entry: &Entry, thing: &Thing, store: &Store, groups: Vec<Group
         delta.folder.add_group(&mut differences, group);
         let numbers = [view.to_u32().into(), hash, number, version, at, group.causes.0 as i64].map(Value::from);
         let row = [&numbers[..], &[Value::bytea(&delta.folder.pack(&differences))]].concat();
-        match old {
-            Some(old) => snapshot.get().run(|| writer.update(old, &row)),
-            None => writer.insert(&row),
-        };
+        snapshot.get().run(|| writer.put(old, &row));
     }
     news::tell_at_commit(relation);
     add_recomputes(relation, groups.len() as i64, false);

@@ -259,9 +259,7 @@ impl Sink for StoreWriter<'_> {
             shape.key_hash(values[0]),
             shape.group_hash(values),
         ]));
-        let old = old.map(|(id, _)| id);
-        let id = self.writer.put_sparsely(old, &self.row, NEW_ROW_FILL);
-        Hint::note_write(old, id, || shape.hint(self.store.table, values));
-        Some(id)
+        let written = self.writer.put_sparsely(old.map(|(id, _)| id), &self.row, NEW_ROW_FILL);
+        Some(Hint::note_write(written, || shape.hint(self.store.table, values)))
     }
 }
