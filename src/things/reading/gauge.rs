@@ -7,73 +7,62 @@ use crate::pg::snapshot::Snapshot;
 use crate::pg::value::Value;
 use crate::pg::xact;
 use crate::resident::{Found, Resident};
-use crate::things::compile::{Delta, Thing};
+use crate::things::compile::{Delta, Row, Thing};
 use crate::things::engine::{Changes, Work, groups_of, survey};
 use std::rc::Rc;
 
+#[derive(Clone)]
 pub struct Gauge {
     pub resident: Resident,
     pub changes: Vec<Rc<Changes>>,
 }
 
-struct Read<'a> {
-    thing: &'a Thing,
-    delta: &'a Delta,
+/// One lookup or scan. It lives in the memory context that is current when it begins.
+pub struct Read {
+    own_keys: KeySet,
+    /// The transaction's difference for each of those, until it has been asked for.
+    own: Vec<Option<Group>>,
     /// The keys whose entries do not tell.
     unknown: KeySet,
     home: Memory,
-    each: &'a mut dyn FnMut(&[Value]),
 }
 
-impl Read<'_> {
-    fn take(&mut self, found: Found, group: &Group) {
-        match found {
+impl Read {
+    /// The key's row, from what `add_entry` adds to the transaction's own difference.
+    #[inline]
+    pub fn row(&mut self, delta: &Delta, key: Value, add_entry: impl FnOnce(&mut Group) -> Found) -> Option<Row> {
+        let own = self.own_keys.position(key).and_then(|at| self.own[at].take());
+        let mut group = own.unwrap_or_else(|| delta.folder.empty_group(key));
+        match add_entry(&mut group) {
             Found::Nothing => {}
-            Found::Group(totals) => (self.each)(&self.delta.values(group, totals.rows, Value::NULL)),
+            Found::Group(totals) => return Some(delta.values(&group, totals.rows, Value::NULL)),
             Found::Unknown => _ = self.home.run(|| self.unknown.insert(group.keys[0])),
         }
+        None
+    }
+
+    /// The keys that the transaction has changed, and that have not been asked for.
+    pub fn unasked(&self) -> Vec<Value> {
+        self.own.iter().flatten().map(|group| group.keys[0]).collect()
     }
 }
 
 impl Gauge {
-    /// Gives the rows of these keys, or all. False, perhaps after some, if the set has left memory.
-    pub fn read(
-        &self,
-        thing: &Thing,
-        snapshot: Snapshot,
-        keys: Option<&[Value]>,
-        each: &mut dyn FnMut(&[Value]),
-    ) -> bool {
-        let Some(delta) = thing.resident() else { return false };
-        let (folder, key) = (&*delta.folder, *thing.shape.key());
-        let mut read = Read { thing, delta, unknown: KeySet::new(key), home: Memory::current(), each };
-        let (mut own_keys, mut own) = (KeySet::new(key), self.own_groups(thing, snapshot, keys));
+    pub fn look_up(&self, thing: &Thing, snapshot: Snapshot, keys: &[Value], each: &mut dyn FnMut(&[Value])) {
+        let (delta, mut read) = (delta_of(thing), self.begin(thing, snapshot, Some(keys)));
+        for key in keys.iter().filter_map(|key| key.present()) {
+            read.row(delta, key, |group| self.resident.look_up(&delta.folder, group)).iter().for_each(|row| each(row));
+        }
+        self.ask_query(thing, snapshot, &read, each);
+    }
+
+    /// For these keys, or all.
+    #[inline]
+    pub fn begin(&self, thing: &Thing, snapshot: Snapshot, keys: Option<&[Value]>) -> Read {
+        let key = *thing.shape.key();
+        let (mut own_keys, own) = (KeySet::new(key), self.own_groups(thing, snapshot, keys));
         own.iter().flatten().for_each(|group| _ = own_keys.insert(group.keys[0]));
-        let mut group_of =
-            |key| own_keys.position(key).and_then(|at| own[at].take()).unwrap_or_else(|| folder.empty_group(key));
-        if let Some(keys) = keys {
-            for mut group in keys.iter().filter_map(|key| key.present()).map(group_of) {
-                read.take(self.resident.look_up(folder, &mut group), &group);
-            }
-        } else {
-            let mut memory = Memory::scratch();
-            let complete = self.resident.scan(|image, entry| {
-                memory.turn(|| {
-                    let mut group = group_of(key.ty.value(image));
-                    read.take(Resident::add_entry(folder, &mut group, Some(entry)), &group);
-                });
-            });
-            if !complete {
-                return false;
-            }
-            own.into_iter()
-                .flatten()
-                .for_each(|mut group| read.take(Resident::add_entry(folder, &mut group, None), &group));
-        }
-        if !read.unknown.keys().is_empty() {
-            self.ask_query(read, snapshot);
-        }
-        true
+        Read { own_keys, own, unknown: KeySet::new(key), home: Memory::current() }
     }
 
     fn own_groups(&self, thing: &Thing, snapshot: Snapshot, keys: Option<&[Value]>) -> Vec<Option<Group>> {
@@ -91,12 +80,16 @@ impl Gauge {
         groups.into_iter().map(Some).collect()
     }
 
-    /// A transaction that has not written sees what memory should hold, so its answer repairs the entries.
-    fn ask_query(&self, Read { thing, delta, unknown, each, .. }: Read, snapshot: Snapshot) {
-        let mut answered = false;
+    /// Gives the rows that the entries did not tell. A transaction that has not written sees what memory should hold,
+    /// so its answer repairs them.
+    pub fn ask_query(&self, thing: &Thing, snapshot: Snapshot, read: &Read, each: &mut dyn FnMut(&[Value])) {
+        let (delta, unknown, mut answered) = (delta_of(thing), &read.unknown, false);
+        if unknown.keys().is_empty() {
+            return;
+        }
         if !xact::has_written() && !xact::is_parallel() {
             self.resident.repair(&delta.folder, |latest| {
-                let groups = thing.run(|| latest.run(|| groups_of(delta, &unknown)));
+                let groups = thing.run(|| latest.run(|| groups_of(delta, unknown)));
                 for mut group in groups.iter().filter(|group| group.rows > 0).cloned() {
                     if let Found::Group(totals) = Resident::add_entry(&delta.folder, &mut group, None) {
                         each(&delta.values(&group, totals.rows, Value::NULL));
@@ -107,7 +100,11 @@ impl Gauge {
             });
         }
         if !answered {
-            thing.run(|| snapshot.run(|| thing.query.some(Value::NULL, &unknown, each)));
+            thing.run(|| snapshot.run(|| thing.query.some(Value::NULL, unknown, each)));
         }
     }
+}
+
+pub fn delta_of(thing: &Thing) -> &Delta {
+    thing.resident().expect("only what resides in memory has a gauge")
 }

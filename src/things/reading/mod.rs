@@ -9,6 +9,7 @@ mod preview;
 mod reader;
 mod show;
 mod status;
+mod sweep;
 mod verify;
 mod wait;
 

@@ -3,6 +3,7 @@
 
 use super::gauge::Gauge;
 use super::overlay::Overlay;
+use super::sweep::Sweep;
 use super::{open, view_of};
 use crate::catalog::{now, registry};
 use crate::pg::cursor::{Condition, Cursor};
@@ -39,6 +40,7 @@ enum Spool {
     Stored(RowStore),
     /// All rows of the query.
     Everything,
+    Sweep,
     Sorted(Sorter),
     /// Rows end to end, of which so many have been given.
     Few(Vec<Value>, usize, #[expect(dead_code, reason = "it holds the values")] Memory),
@@ -48,6 +50,7 @@ pub struct Reader {
     /// What `next` gives, in place of the cursor and the overlay.
     spool: Option<Spool>,
     everything: Option<RowStore>,
+    sweep: Option<Box<Sweep>>,
     /// Neither is there when the query runs.
     gauge: Option<Gauge>,
     cursor: Option<Cursor>,
@@ -112,6 +115,7 @@ impl Reader {
         Self {
             spool,
             everything,
+            sweep: None,
             gauge,
             cursor,
             overlay,
@@ -236,23 +240,22 @@ impl Reader {
         self.overlay = Some(overlay);
     }
 
-    /// All rows go where those of the query would, so only a lookup gives true.
+    /// False if the query must answer.
     fn read_gauge(&mut self, probe: &Probe) -> bool {
         let Some(gauge) = self.gauge.as_ref().filter(|gauge| gauge.resident.is_loaded()) else { return false };
-        let (thing, types, memory) = (&self.thing, self.types(), Memory::scratch());
+        let (thing, types) = (&self.thing, self.types());
         match probe {
             Probe::Keys(keys) => {
-                let mut values = Vec::with_capacity(types.len());
+                let (mut values, memory) = (Vec::with_capacity(types.len()), Memory::scratch());
                 let mut keep = |row: &[Value]| {
                     memory.run(|| values.extend(types.iter().zip(row).map(|(ty, &value)| ty.copy(value))))
                 };
-                memory.run(|| gauge.read(thing, self.snapshot, Some(keys), &mut keep));
+                memory.run(|| gauge.look_up(thing, self.snapshot, keys, &mut keep));
                 self.spool = Some(Spool::Few(values, 0, memory));
             }
             Probe::Range(_) if self.everything.is_none() => {
-                let mut rows = RowStore::new(types);
-                self.everything =
-                    memory.run(|| gauge.read(thing, self.snapshot, None, &mut |row| rows.push(row))).then_some(rows);
+                self.sweep = self.sweep.take().or_else(|| Sweep::new(gauge, thing, self.snapshot).map(Box::new));
+                self.spool = self.sweep.as_mut().map(|sweep| sweep.rewind()).map(|()| Spool::Sweep);
             }
             Probe::Range(_) => {}
         }
@@ -403,6 +406,7 @@ impl Table for Reader {
         let found = match &mut self.spool {
             Some(Spool::Stored(rows)) => rows.next(&mut self.row),
             Some(Spool::Everything) => self.everything.as_ref().is_some_and(|rows| rows.next(&mut self.row)),
+            Some(Spool::Sweep) => self.sweep.as_mut().is_some_and(|sweep| sweep.next(&mut self.row)),
             Some(Spool::Sorted(sorter)) => sorter.next(&mut self.row),
             Some(Spool::Few(values, given, _)) => {
                 let row = values.chunks(self.thing.shape.types.len()).nth(*given);

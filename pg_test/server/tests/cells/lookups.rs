@@ -1,6 +1,6 @@
 //! A read by key fetches that key alone: from memory, or else from the table's index.
 
-use crate::harness::{Conn, Db, NO_ROWS};
+use crate::harness::{Conn, Db, NO_ROWS, Server, Thing};
 
 fn many_orders() -> Db {
     let db = Db::shop();
@@ -134,4 +134,45 @@ fn a_cursor_gives_each_key_once_while_the_set_grows() {
     let mut old: Vec<i32> = keys.iter().map(|key| key.parse().unwrap()).filter(|&key| key > 0).collect();
     old.sort_unstable();
     assert!(old.into_iter().eq(1..=5000));
+}
+
+/// Each key has 1 and 2, but key 7 has lost its maximum.
+fn with_a_lost_maximum(db: Db) -> (Db, Thing) {
+    db.run("CREATE TABLE t AS SELECT k, v FROM generate_series(1, 20000) k, generate_series(1, 2) v");
+    let set = db.set("s", "t", "k", &["top MAX(v)"]);
+    db.assert_loads(&set);
+    db.run("DELETE FROM t WHERE (k, v) = (7, 2)");
+    (db, set)
+}
+
+#[test]
+fn a_scan_that_stops_early_does_no_work_for_the_other_keys() {
+    let (db, _) = with_a_lost_maximum(Db::empty());
+    assert_eq!(db.read_from_memory("SELECT top FROM s LIMIT 2"), ["2", "2"]);
+    assert_eq!(db.rows_and_scans("SELECT count(*), sum(top) FROM s"), (vec!["20000|39999".into()], 1));
+}
+
+#[test]
+fn a_scan_gives_each_key_once_though_the_set_leaves_memory_half_way() {
+    let (db, set) = with_a_lost_maximum(Server::private(&[("max_prepared_transactions", "1")]).database());
+    db.run("SET work_mem = '64kB'; BEGIN; INSERT INTO t VALUES (0, 5), (1, 5); DECLARE rest CURSOR FOR TABLE s");
+    let mut rows = db.rows("FETCH 100 FROM rest");
+    let other = db.connect();
+    other.run("BEGIN; INSERT INTO t VALUES (2, 1); PREPARE TRANSACTION 'half way'");
+    other.wait_for_state(&set, "stale%");
+    db.run("SAVEPOINT inside");
+    rows.extend(db.rows("FETCH 100 FROM rest"));
+    db.run("ROLLBACK TO inside");
+    rows.extend(db.rows("FETCH ALL FROM rest"));
+    other.run("ROLLBACK PREPARED 'half way'");
+    rows.sort_by_key(|row| row.split('|').next().unwrap().parse::<i32>().unwrap());
+    assert_eq!(rows, db.rows("SELECT k, max(v) FROM t GROUP BY k ORDER BY k"));
+}
+
+#[test]
+fn a_scan_inside_a_loop_starts_over_with_own_writes() {
+    let (db, _) = with_a_lost_maximum(Db::empty());
+    db.run("BEGIN; INSERT INTO t VALUES (0, 5), (1, 5); DELETE FROM t WHERE k = 2");
+    let sums = "SELECT (SELECT sum(top) FROM s WHERE top > low) FROM generate_series(0, 2) low";
+    assert_eq!(db.rows(sums), ["40005", "40004", "10"]);
 }
