@@ -46,9 +46,10 @@ WHERE id = ANY (ARRAY(
 RETURNING id, source::oid, act, tries, depth, created_at, key, payload::text, lease, lane, true
 
 -- name: take
--- Starts and ends a job at once, for the transaction that runs it. No job is parked behind one without a lane.
+-- Starts and ends a job at once, for the transaction that runs it. A job in a lane is taken only with $2.
 DELETE FROM asql.job
-WHERE ctid = (SELECT ctid FROM asql.job WHERE id = $1 AND state::text = 'w' AND run_at <= clock_timestamp() AND lane IS NULL
+WHERE ctid = (SELECT ctid FROM asql.job WHERE id = $1 AND state::text = 'w' AND run_at <= clock_timestamp()
+                AND (lane IS NULL OR $2)
               FOR UPDATE SKIP LOCKED)
 RETURNING id, source::oid, act, tries + 1, depth, created_at, key, payload::text, lease, lane, true
 

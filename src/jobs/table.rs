@@ -133,9 +133,15 @@ pub fn start(ids: &[i64], on_lease: bool) -> Vec<Job> {
     started
 }
 
-/// Removes a queue's job that has no lane, for a transaction that goes on to run it.
-pub fn take(id: i64) -> Option<Job> {
-    jobs(SQL.run("take", &[id.typed()])).pop()
+/// Removes a queue's job, for a transaction that goes on to run it. No job can be parked behind one that has been
+/// removed, so a lane's job is left alone if other workers might need to.
+pub fn take(channel: &Channel, id: i64) -> Option<Job> {
+    jobs(SQL.run("take", &[id.typed(), (channel.concurrency == 1).typed()])).pop()
+}
+
+/// For a job that has been taken. Gives the job that was parked behind it.
+pub fn free_lane(channel: &Channel, job: &Job) -> Vec<i64> {
+    lanes::free(Some(channel), channel.source, job.lane.into_iter(), false)
 }
 
 fn jobs(rows: Vec<Vec<Value>>) -> Vec<Job> {

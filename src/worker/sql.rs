@@ -166,9 +166,11 @@ fn run(channel: &Channel, action: &SqlAction, id: i64) -> Result<Option<Vec<i64>
     let mut freed = None;
     session::lend(action.role, || {
         // A queue keeps no log, so there is nothing else to end such a job with.
-        if let Some(job) = matches!(channel.origin, Origin::Queue { .. }).then(|| jobs::take(id)).flatten() {
-            freed = Some(Vec::new());
-            return perform(&job);
+        if let Some(job) = matches!(channel.origin, Origin::Queue { .. }).then(|| jobs::take(channel, id)).flatten() {
+            perform(&job);
+            session::allow_writes();
+            freed = Some(jobs::free_lane(channel, &job));
+            return;
         }
         for job in jobs::start(&[id], false) {
             let is_shadow = job.is_shadow(channel);

@@ -55,12 +55,14 @@ fn a_claim_passes_a_long_lane_once() {
 }
 
 #[test]
-fn long_lanes_keep_their_order_among_several_workers() {
-    let db = private_database(&[]);
-    queue(&db, "CONCURRENCY 3");
-    db.run("SELECT count(asql.push('q', to_jsonb(n), lane => (n % 3)::text)) FROM generate_series(1, 900) n");
-    let mut ran: Vec<i64> = drain(&db).iter().map(|note| note.parse().unwrap()).collect();
-    let mut pushed: Vec<i64> = (1..=900).collect();
-    [&mut ran, &mut pushed].into_iter().for_each(|jobs| jobs.sort_by_key(|n| n % 3));
-    assert_eq!(ran, pushed);
+fn long_lanes_keep_their_order_with_one_worker_or_several() {
+    for options in ["", "CONCURRENCY 3"] {
+        let db = private_database(&[]);
+        queue(&db, options);
+        db.run("SELECT count(asql.push('q', to_jsonb(n), lane => (n % 3)::text)) FROM generate_series(1, 900) n");
+        let mut ran: Vec<i64> = drain(&db).iter().map(|note| note.parse().unwrap()).collect();
+        let mut pushed: Vec<i64> = (1..=900).collect();
+        [&mut ran, &mut pushed].into_iter().for_each(|jobs| jobs.sort_by_key(|n| n % 3));
+        assert_eq!(ran, pushed);
+    }
 }
