@@ -81,7 +81,7 @@ fn read_key(server: &Server, options: &Options) -> Result<Vec<f64>> {
         db.execute(&server.sized(sql!("workloads/read_key")))?;
         db.execute("VACUUM ANALYZE")?;
     }
-    let rounds = options.rounds.unwrap_or(9);
+    let rounds = options.rounds.unwrap_or(31);
     let medians =
         rounds::medians("read-key", rounds, &mut summaries, |summary, round| summary.db.time_workload(40_000, round))?;
     check(&mut summaries)?;

@@ -23,7 +23,19 @@ pub fn medians<T>(
         eprint!(".");
     }
     eprintln!();
-    Ok(samples.into_iter().map(median).collect())
+    Ok(without_drift(samples).into_iter().map(median).collect())
+}
+
+/// Scales all samples of a round by one factor, to the pace of the median round. Otherwise one entrant's median could
+/// come from a slow spell of the machine, and another's from a fast one.
+fn without_drift(mut samples: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
+    let pace = |round: usize| (samples.iter().map(|own| own[round].ln()).sum::<f64>() / samples.len() as f64).exp();
+    let paces: Vec<f64> = (0..samples[0].len()).map(pace).collect();
+    let usual = median(paces.clone());
+    for own in &mut samples {
+        own.iter_mut().zip(&paces).for_each(|(sample, pace)| *sample *= usual / pace);
+    }
+    samples
 }
 
 pub fn median(mut samples: Vec<f64>) -> f64 {
@@ -39,6 +51,17 @@ mod tests {
     fn leaves_out_the_warm_up_and_keeps_entrants_apart() {
         let times = [1000.0, 4.0, 1.0, 90.0, 2.0];
         let found = medians("test", 4, &mut [1.0, 10.0], |scale, round| Ok(*scale * times[round]));
-        assert_eq!(found.unwrap(), [3.0, 30.0]);
+        assert_eq!(found.unwrap().into_iter().map(|time| (time * 100.0).round()).collect::<Vec<_>>(), [300.0, 3000.0]);
+    }
+
+    #[test]
+    fn a_slow_spell_that_ends_within_a_round_favours_no_one() {
+        let mut turns = 0;
+        let found = medians("test", 5, &mut [10.0, 12.0], |time, _| {
+            turns += 1;
+            Ok(*time * if turns <= 7 { 2.0 } else { 1.0 })
+        });
+        let [first, second] = found.unwrap()[..] else { panic!("there are two entrants") };
+        assert!((second / first - 1.2).abs() < 1e-9, "{first} and {second}");
     }
 }

@@ -8,7 +8,7 @@ use crate::writes::WORKLOADS;
 use crate::{Result, rounds, sql};
 
 /// The differences are small, so they need more rounds than the workloads have by themselves.
-const CASES: [(&str, usize); 2] = [("one-row", 25), ("bulk-update", 11)];
+const CASES: [(&str, usize); 2] = [("one-row", 41), ("bulk-update", 15)];
 
 pub fn when(server: &Server, options: &Options) -> Result<Vec<Figures>> {
     compare("when", sql!("features/thing_when"), check_only_an_edge_acts, server, options)
