@@ -1,4 +1,4 @@
-//! Where stored rows were last seen, which mostly saves the way down their index.
+//! Where stored rows and their join partners were last seen, which mostly saves the way down their index.
 //!
 //! A hint may be outdated, or another row's. Whoever follows one checks what is there.
 

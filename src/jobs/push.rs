@@ -169,7 +169,7 @@ impl FailedKeys {
         let source =
             Condition { column: 0, comparison: Comparison::equal(&Equality::of(Type::OID)), value: source.into() };
         cursor.seek(&[source], false);
-        if !cursor.advance_to(&[], &mut []) {
+        if !cursor.advance() {
             NONE_FAILED.with(|all| all.insert(relation, failures));
             return None;
         }
@@ -188,6 +188,6 @@ impl FailedKeys {
             ],
             false,
         );
-        self.cursor.advance_to(&[], &mut [])
+        self.cursor.advance()
     }
 }

@@ -245,13 +245,9 @@ impl Cursor {
         found
     }
 
-    /// Moves on, and reads only these columns into the start of `out`.
-    pub fn advance_to(&mut self, columns: &[i16], out: &mut [Value]) -> bool {
-        let found = self.fetch();
-        if found {
-            super::trigger::SlotRow(self.slot.0).read(columns, out);
-        }
-        found
+    /// Reads these columns of its row into the start of `out`, whatever its width.
+    pub fn read(&self, columns: &[i16], out: &mut [Value]) {
+        super::trigger::SlotRow(self.slot.0).read(columns, out);
     }
 
     fn fetch(&mut self) -> bool {

@@ -120,3 +120,45 @@ fn a_row_of_an_into_table_is_followed_though_each_update_gives_it_new_index_entr
     wait_until(writes, || searches(&db, writes) < 20);
     db.assert_exact(&thing.read_from("kept"));
 }
+
+fn sums_by_partner(key: &str) -> (Db, Thing) {
+    let db = Db::with(&format!(
+        "CREATE TABLE p AS SELECT {key} AS k, n % 7 AS owner FROM generate_series(1, 200) n;
+         CREATE UNIQUE INDEX ON p (k);
+         CREATE TABLE t AS SELECT {key} AS k, n FROM generate_series(1, 200) n"
+    ));
+    let thing = db.thing("x", "KEY owner", "SELECT owner, sum(n) FROM t JOIN p USING (k) GROUP BY owner");
+    (db, thing)
+}
+
+const CHANGE_EACH: &str = "DO $$ DECLARE r record; BEGIN FOR r IN TABLE t LOOP UPDATE t SET n = n + 1 WHERE k = r.k; COMMIT; END LOOP; END $$";
+
+#[test]
+fn a_partner_in_a_join_is_found_by_hint_until_it_moves_or_goes() {
+    for key in ["n", "'key ' || n"] {
+        let (db, thing) = sums_by_partner(key);
+        wait_until("the partners are known", || searches(&db, CHANGE_EACH) < 20);
+        for change in [
+            "UPDATE p SET owner = owner + 1",
+            "UPDATE p SET k = NULL WHERE owner = 1",
+            "DELETE FROM p WHERE owner = 2",
+            "VACUUM FULL p",
+            "TRUNCATE p; INSERT INTO p SELECT k, 9 FROM t ORDER BY k DESC LIMIT 50",
+        ] {
+            db.run(change);
+            db.assert_incremental(&thing, || db.run(CHANGE_EACH));
+        }
+    }
+}
+
+#[test]
+fn an_old_snapshot_meets_both_partners_that_it_sees_under_one_unique_key() {
+    let (db, thing) = sums_by_partner("n");
+    db.begin_with_snapshot("REPEATABLE READ");
+    db.connect().run("DELETE FROM p WHERE k = 1");
+    db.run("INSERT INTO p VALUES (1, 50); UPDATE t SET n = 1000 WHERE k = 1");
+    // The query is no oracle here: its plan takes the key to be unique, and stops at either row.
+    assert_eq!(db.rows("SELECT * FROM x WHERE owner IN (1, 50) ORDER BY 1"), ["1|3870", "50|1000"]);
+    db.run("COMMIT");
+    db.assert_current(&thing);
+}

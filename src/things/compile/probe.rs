@@ -1,8 +1,9 @@
 //! Joining a few changed rows by going straight to their partners' indexes, without the executor.
 
 use super::change_join::{ChangeJoin, ChangedRows};
-use crate::pg::Oid;
+use crate::catalog::Hint;
 use crate::pg::cursor::{Comparison, Condition, Cursor};
+use crate::pg::equality::Equality;
 use crate::pg::error::{Error, amend};
 use crate::pg::eval::Evaluator;
 use crate::pg::expr::{Expr, Operator};
@@ -12,6 +13,7 @@ use crate::pg::memory::Memory;
 use crate::pg::relation::{Index, Kind, Relation};
 use crate::pg::snapshot::Snapshot;
 use crate::pg::value::{Type, Value};
+use crate::pg::{Oid, xact};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -22,6 +24,8 @@ struct Seek {
     /// For each leading column of the index, its comparison and the place of its value in the row.
     keys: Vec<(Comparison, usize)>,
     finds_one: bool,
+    /// The one column of a unique index, if its bytes tell whether a hint is right.
+    hinted: Option<(i16, Equality)>,
 }
 
 /// Binds one table. The row holds every table's columns, side by side.
@@ -75,10 +79,10 @@ impl Probe {
     ) -> bool {
         let Some(program) = &self.program else { return false };
         let open = |step: &Step| {
-            step.seek.as_ref().map(|seek| Partners {
-                cursor: Cursor::open(seek.table, seek.index, Mode::AccessShare, Snapshot::active()),
-                last: None,
-            })
+            let seek = step.seek.as_ref()?;
+            let mut cursor = Cursor::open(seek.table, seek.index, Mode::AccessShare, Snapshot::active());
+            cursor.width = 0;
+            Some(Partners { cursor, last: None })
         };
         let mut cursors: SmallVec<[Option<Partners>; 3]> = program.steps.iter().map(open).collect();
         let row = smallvec::smallvec![Value::NULL; program.types.len()];
@@ -145,9 +149,14 @@ impl Seek {
                 tests
                     .iter()
                     .filter(|test| on(test, column))
-                    .find_map(|test| Some((index.comparison(at, test)?, place(test.right)?)))
+                    .find_map(|test| Some(((index.comparison(at, test)?, place(test.right)?), test)))
             };
-            let keys: Vec<_> = index.columns.iter().enumerate().map_while(key).collect();
+            let (keys, used): (Vec<_>, Vec<_>) = index.columns.iter().enumerate().map_while(key).unzip();
+            let hinted = |test: &Operator| {
+                let equality = Equality::of(test.left.ty());
+                (equality.is_bytewise() && equality.operator() == test.oid && equality.ty.collation == test.collation)
+                    .then(|| (index.columns[0], equality))
+            };
             let finds_one = index.unique && keys.len() == index.columns.len();
             let covers_all = !tests.is_empty()
                 && tests.iter().all(|test| index.columns[..keys.len()].iter().any(|&column| on(test, column)));
@@ -155,11 +164,26 @@ impl Seek {
                 table: relation.oid(),
                 index: index.oid,
                 columns: join.tables[table].columns.clone(),
+                hinted: if let [only] = used[..] { hinted(only) } else { None },
                 keys,
                 finds_one,
             })
         };
         relation.indexes().into_iter().find_map(fit)
+    }
+
+    fn find_one(&self, cursor: &mut Cursor, conditions: &[Condition]) -> bool {
+        let Some((column, equality)) = &self.hinted else {
+            cursor.seek(conditions, false);
+            return cursor.advance();
+        };
+        let sought = conditions[0].value;
+        let is_it = |at: &Cursor| {
+            let mut key = [Value::NULL];
+            at.read(&[*column], &mut key);
+            equality.equal(key[0], sought)
+        };
+        Hint::of(self.index, equality.hash(sought)).find(cursor, || conditions, is_it)
     }
 }
 
@@ -211,9 +235,11 @@ impl Run<'_> {
         let Some(conditions) = seek.keys.iter().enumerate().map(condition).collect::<Option<SmallVec<[_; 2]>>>() else {
             return;
         };
-        if !seek.finds_one {
+        // An old snapshot can see a row that has gone, beside this transaction's own with the same unique key.
+        if !seek.finds_one || xact::is_repeatable() {
             cursor.seek(&conditions, false);
-            while cursor.advance_to(&seek.columns, &mut self.row[step.first_place..]) {
+            while cursor.advance() {
+                cursor.read(&seek.columns, &mut self.row[step.first_place..]);
                 if self.passes(step) {
                     self.bind(steps, cursors, weight);
                 }
@@ -225,11 +251,13 @@ impl Run<'_> {
             seek.keys.iter().for_each(|&(_, place)| self.program.types[place].put(&mut sought, self.row[place]))
         });
         if last.as_ref().is_none_or(|(last, _)| *last != sought) {
-            cursor.seek(&conditions, false);
-            *last = Some((sought, cursor.advance_to(&seek.columns, &mut self.row[step.first_place..])));
+            *last = Some((sought, self.memory.turn(|| seek.find_one(cursor, &conditions))));
         }
-        if last.as_ref().is_some_and(|&(_, found)| found) && self.passes(step) {
-            self.bind(steps, cursors, weight);
+        if last.as_ref().is_some_and(|&(_, found)| found) {
+            cursor.read(&seek.columns, &mut self.row[step.first_place..]);
+            if self.passes(step) {
+                self.bind(steps, cursors, weight);
+            }
         }
     }
 
