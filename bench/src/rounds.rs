@@ -26,14 +26,13 @@ pub fn medians<T>(
     Ok(without_drift(samples).into_iter().map(median).collect())
 }
 
-/// Scales all samples of a round by one factor, to the pace of the median round. Otherwise one entrant's median could
-/// come from a slow spell of the machine, and another's from a fast one.
+/// Divides all samples of a round by how slow its middle entrant was. Otherwise one entrant's median could come from a
+/// slow spell of the machine, and another's from a fast one.
 fn without_drift(mut samples: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
-    let pace = |round: usize| (samples.iter().map(|own| own[round].ln()).sum::<f64>() / samples.len() as f64).exp();
-    let paces: Vec<f64> = (0..samples[0].len()).map(pace).collect();
-    let usual = median(paces.clone());
-    for own in &mut samples {
-        own.iter_mut().zip(&paces).for_each(|(sample, pace)| *sample *= usual / pace);
+    let usual: Vec<f64> = samples.iter().cloned().map(median).collect();
+    for round in 0..samples[0].len() {
+        let slowness = median(samples.iter().zip(&usual).map(|(own, usual)| own[round] / usual).collect());
+        samples.iter_mut().for_each(|own| own[round] /= slowness);
     }
     samples
 }
@@ -52,6 +51,13 @@ mod tests {
         let times = [1000.0, 4.0, 1.0, 90.0, 2.0];
         let found = medians("test", 4, &mut [1.0, 10.0], |scale, round| Ok(*scale * times[round]));
         assert_eq!(found.unwrap().into_iter().map(|time| (time * 100.0).round()).collect::<Vec<_>>(), [300.0, 3000.0]);
+    }
+
+    #[test]
+    fn one_entrants_hiccup_is_no_drift() {
+        let found =
+            medians("test", 3, &mut [9, 1, 2], |&mut hiccup, round| Ok(if round == hiccup { 2.0 } else { 1.0 }));
+        assert_eq!(found.unwrap(), [1.0; 3]);
     }
 
     #[test]
