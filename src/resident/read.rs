@@ -62,6 +62,11 @@ impl Resident {
         }
     }
 
+    /// Otherwise its group was too large to keep.
+    pub fn has_state(entry: &[u8]) -> bool {
+        !entry::parts(entry).1.is_empty()
+    }
+
     /// Gives each key's image and entry. False, perhaps after some, if memory does not have them all.
     pub fn scan(&self, mut each: impl FnMut(&[u8], &[u8])) -> bool {
         let (mut from, mut generation, mut copies) = (Some(0), None, Vec::new());

@@ -40,7 +40,7 @@ enum Spool {
     Stored(RowStore),
     /// All rows of the query.
     Everything,
-    Sweep,
+    Sweep(Box<Sweep>),
     Sorted(Sorter),
     /// Rows end to end, of which so many have been given.
     Few(Vec<Value>, usize, #[expect(dead_code, reason = "it holds the values")] Memory),
@@ -50,7 +50,6 @@ pub struct Reader {
     /// What `next` gives, in place of the cursor and the overlay.
     spool: Option<Spool>,
     everything: Option<RowStore>,
-    sweep: Option<Box<Sweep>>,
     /// Neither is there when the query runs.
     gauge: Option<Gauge>,
     cursor: Option<Cursor>,
@@ -115,7 +114,6 @@ impl Reader {
         Self {
             spool,
             everything,
-            sweep: None,
             gauge,
             cursor,
             overlay,
@@ -240,7 +238,7 @@ impl Reader {
         self.overlay = Some(overlay);
     }
 
-    /// False if the query must answer.
+    /// False if the rows are, or must be put, where those of the query go.
     fn read_gauge(&mut self, probe: &Probe) -> bool {
         let Some(gauge) = self.gauge.as_ref().filter(|gauge| gauge.resident.is_loaded()) else { return false };
         let (thing, types) = (&self.thing, self.types());
@@ -253,10 +251,11 @@ impl Reader {
                 memory.run(|| gauge.look_up(thing, self.snapshot, keys, &mut keep));
                 self.spool = Some(Spool::Few(values, 0, memory));
             }
-            Probe::Range(_) if self.everything.is_none() => {
-                self.sweep = self.sweep.take().or_else(|| Sweep::new(gauge, thing, self.snapshot).map(Box::new));
-                self.spool = self.sweep.as_mut().map(|sweep| sweep.rewind()).map(|()| Spool::Sweep);
-            }
+            Probe::Range(_) if self.everything.is_none() => match Sweep::new(gauge, thing, self.snapshot) {
+                // By a cursor's last fetch, the source could have been rewritten.
+                Some(sweep) if sweep.may_ask_query => self.everything = Some(sweep.into_rows()),
+                sweep => self.spool = sweep.map(|sweep| Spool::Sweep(sweep.into())),
+            },
             Probe::Range(_) => {}
         }
         self.spool.is_some()
@@ -284,7 +283,11 @@ impl Reader {
     }
 
     fn begin(&mut self, probe: Probe, order: Order) {
-        (self.spool, self.key, self.is_scanning, self.is_ahead, self.order) = (None, None, false, false, order);
+        // What is scanned twice is likely to be scanned often.
+        if let Some(Spool::Sweep(sweep)) = self.spool.take() {
+            self.everything = Some(sweep.into_rows());
+        }
+        (self.key, self.is_scanning, self.is_ahead, self.order) = (None, false, false, order);
         self.keys.clear();
         self.extra.clear();
         self.add_stripes(&probe);
@@ -406,7 +409,7 @@ impl Table for Reader {
         let found = match &mut self.spool {
             Some(Spool::Stored(rows)) => rows.next(&mut self.row),
             Some(Spool::Everything) => self.everything.as_ref().is_some_and(|rows| rows.next(&mut self.row)),
-            Some(Spool::Sweep) => self.sweep.as_mut().is_some_and(|sweep| sweep.next(&mut self.row)),
+            Some(Spool::Sweep(sweep)) => sweep.next(&mut self.row),
             Some(Spool::Sorted(sorter)) => sorter.next(&mut self.row),
             Some(Spool::Few(values, given, _)) => {
                 let row = values.chunks(self.thing.shape.types.len()).nth(*given);

@@ -15,7 +15,6 @@ use std::rc::Rc;
 const RUN_BYTES: usize = 2048;
 
 enum Stage {
-    Start,
     Entries(Read),
     /// The rows that had no entry, or one that did not tell.
     Rest(RowStore),
@@ -23,6 +22,8 @@ enum Stage {
 
 pub struct Sweep {
     stage: Stage,
+    /// Some entry may not tell its row, so that the source must be read.
+    pub may_ask_query: bool,
     /// Each key's image and its entry, many to a row.
     runs: RowStore,
     /// The present run, of which so many bytes are left.
@@ -43,7 +44,10 @@ impl Sweep {
             runs.push(&[for_row.turn(|| Value::bytea(bytes))]);
             bytes.clear();
         };
+        let folder = &delta_of(thing).folder;
+        let mut may_ask_query = folder.has_extremes() || !folder.has_one_image_per_group();
         let is_whole = gauge.resident.scan(|image, entry| {
+            may_ask_query |= !Resident::has_state(entry);
             codec::put_bytes(&mut bytes, image);
             codec::put_bytes(&mut bytes, entry);
             if bytes.len() >= RUN_BYTES {
@@ -51,24 +55,31 @@ impl Sweep {
             }
         });
         end_run(&mut bytes);
+        let for_stages = Memory::scratch();
         is_whole.then(|| Self {
-            stage: Stage::Start,
+            stage: Stage::Entries(for_stages.run(|| gauge.begin(thing, snapshot, None))),
+            may_ask_query,
             runs,
             run: Vec::new(),
             left: 0,
             gauge: gauge.clone(),
             thing: thing.clone(),
             snapshot,
-            for_stages: Memory::scratch(),
+            for_stages,
             for_row,
         })
     }
 
-    /// Call it before the first row, too.
-    pub fn rewind(&mut self) {
-        (self.stage, self.left) = (Stage::Start, 0);
-        self.stage = Stage::Entries(self.for_stages.turn(|| self.gauge.begin(&self.thing, self.snapshot, None)));
+    /// All rows, from the first, however many have been given.
+    pub fn into_rows(mut self) -> RowStore {
+        self.stage = Stage::Entries(self.for_stages.run(|| self.gauge.begin(&self.thing, self.snapshot, None)));
         self.runs.rewind();
+        self.left = 0;
+        let (mut rows, mut row) = (RowStore::new(&self.thing.shape.types), Vec::new());
+        while self.next(&mut row) {
+            rows.push(&row);
+        }
+        rows
     }
 
     /// The values last until the next call.
@@ -76,7 +87,6 @@ impl Sweep {
         let (thing, delta) = (&*self.thing, delta_of(&self.thing));
         loop {
             let read = match &mut self.stage {
-                Stage::Start => return false,
                 Stage::Entries(read) => read,
                 Stage::Rest(rest) => return rest.next(row),
             };

@@ -1,6 +1,6 @@
 //! A read by key fetches that key alone: from memory, or else from the table's index.
 
-use crate::harness::{Conn, Db, NO_ROWS, Server, Thing};
+use crate::harness::{Conn, Db, NO_ROWS, Server, Thing, sqlstate};
 
 fn many_orders() -> Db {
     let db = Db::shop();
@@ -136,10 +136,10 @@ fn a_cursor_gives_each_key_once_while_the_set_grows() {
     assert!(old.into_iter().eq(1..=5000));
 }
 
-/// Each key has 1 and 2, but key 7 has lost its maximum.
-fn with_a_lost_maximum(db: Db) -> (Db, Thing) {
-    db.run("CREATE TABLE t AS SELECT k, v FROM generate_series(1, 20000) k, generate_series(1, 2) v");
-    let set = db.set("s", "t", "k", &["top MAX(v)"]);
+/// Each of 20,000 keys has 1 and 2, but key 7 has lost its 2.
+fn pairs(db: Db, aggregate: &str) -> (Db, Thing) {
+    db.run("CREATE TABLE t AS SELECT k, v::float8 FROM generate_series(1, 20000) k, generate_series(1, 2) v");
+    let set = db.set("s", "t", "k", &[format!("v {aggregate}(v)")]);
     db.assert_loads(&set);
     db.run("DELETE FROM t WHERE (k, v) = (7, 2)");
     (db, set)
@@ -147,14 +147,15 @@ fn with_a_lost_maximum(db: Db) -> (Db, Thing) {
 
 #[test]
 fn a_scan_that_stops_early_does_no_work_for_the_other_keys() {
-    let (db, _) = with_a_lost_maximum(Db::empty());
-    assert_eq!(db.read_from_memory("SELECT top FROM s LIMIT 2"), ["2", "2"]);
-    assert_eq!(db.rows_and_scans("SELECT count(*), sum(top) FROM s"), (vec!["20000|39999".into()], 1));
+    let (db, _) = pairs(Db::empty(), "SUM");
+    db.run("INSERT INTO t VALUES (7, 1e308), (7, 1e308)");
+    assert_eq!(db.read_from_memory("SELECT v FROM s LIMIT 2"), ["3", "3"]);
+    db.fails("TABLE s").with_code(sqlstate::OUT_OF_RANGE);
 }
 
 #[test]
 fn a_scan_gives_each_key_once_though_the_set_leaves_memory_half_way() {
-    let (db, set) = with_a_lost_maximum(Server::private(&[("max_prepared_transactions", "1")]).database());
+    let (db, set) = pairs(Server::private(&[("max_prepared_transactions", "1")]).database(), "SUM");
     db.run("SET work_mem = '64kB'; BEGIN; INSERT INTO t VALUES (0, 5), (1, 5); DECLARE rest CURSOR FOR TABLE s");
     let mut rows = db.rows("FETCH 100 FROM rest");
     let other = db.connect();
@@ -166,13 +167,24 @@ fn a_scan_gives_each_key_once_though_the_set_leaves_memory_half_way() {
     rows.extend(db.rows("FETCH ALL FROM rest"));
     other.run("ROLLBACK PREPARED 'half way'");
     rows.sort_by_key(|row| row.split('|').next().unwrap().parse::<i32>().unwrap());
-    assert_eq!(rows, db.rows("SELECT k, max(v) FROM t GROUP BY k ORDER BY k"));
+    assert_eq!(rows, db.rows("SELECT k, sum(v) FROM t GROUP BY k ORDER BY k"));
 }
 
 #[test]
-fn a_scan_inside_a_loop_starts_over_with_own_writes() {
-    let (db, _) = with_a_lost_maximum(Db::empty());
-    db.run("BEGIN; INSERT INTO t VALUES (0, 5), (1, 5); DELETE FROM t WHERE k = 2");
-    let sums = "SELECT (SELECT sum(top) FROM s WHERE top > low) FROM generate_series(0, 2) low";
-    assert_eq!(db.rows(sums), ["40005", "40004", "10"]);
+fn a_cursor_keeps_its_rows_when_the_table_is_rewritten_half_way() {
+    for aggregate in ["SUM", "MAX"] {
+        let (db, _) = pairs(Db::empty(), aggregate);
+        db.run("BEGIN; DECLARE rest CURSOR FOR TABLE s; FETCH rest; ALTER TABLE t ADD x float8 DEFAULT random()");
+        assert_eq!(db.rows("FETCH ALL FROM rest").len(), 19_999);
+    }
+}
+
+#[test]
+fn a_scan_inside_a_loop_starts_over_with_own_writes_and_asks_the_table_at_most_once() {
+    for (aggregate, sums, scans) in [("SUM", ["60005", "60004", "13"], 0), ("MAX", ["40005", "40004", "10"], 1)] {
+        let (db, _) = pairs(Db::empty(), aggregate);
+        db.run("BEGIN; INSERT INTO t VALUES (0, 5), (1, 5); DELETE FROM t WHERE k = 2");
+        let each = "SELECT (SELECT sum(v) FROM s WHERE v > low) FROM unnest('{0, 1, 3}'::int[]) low";
+        assert_eq!(db.rows_and_scans(each), (sums.map(String::from).into(), scans));
+    }
 }

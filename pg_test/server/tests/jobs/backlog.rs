@@ -1,7 +1,7 @@
 //! A long queue slows nothing that does not ask for all of it.
 
 use super::{database, drain, private_database, push, queue};
-use crate::harness::{Conn, Db, NO_ROWS};
+use crate::harness::{Conn, Db, NO_ROWS, wait_until};
 
 const MANY: i64 = 20_000;
 
@@ -65,4 +65,19 @@ fn long_lanes_keep_their_order_with_one_worker_or_several() {
         [&mut ran, &mut pushed].into_iter().for_each(|jobs| jobs.sort_by_key(|n| n % 3));
         assert_eq!(ran, pushed);
     }
+}
+
+#[test]
+fn a_slow_job_with_a_long_lane_behind_it_holds_up_no_other_lane() {
+    let db = private_database(&[]);
+    db.run("CREATE TABLE done (n bigint); SELECT pg_advisory_lock(1)");
+    db.run(
+        "CREATE QUEUE q CONCURRENCY 2
+         DO INSERT INTO done SELECT JOB.payload::bigint FROM pg_advisory_xact_lock(JOB.payload::bigint) TO CURRENT_USER",
+    );
+    db.run("SELECT asql.push('q', '1', lane => 'slow')");
+    wait_until("it is stuck", || db.holds("EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted)"));
+    db.run("SELECT count(asql.push('q', '2', lane => 'slow')) FROM generate_series(1, 600)");
+    db.run("SELECT asql.push('q', '3', lane => 'other')");
+    wait_until("the other lane's job has run", || db.rows("TABLE done") == ["3"]);
 }
