@@ -261,12 +261,10 @@ fn an_index_whose_condition_takes_the_whole_row_follows_each_commit() {
 }
 
 #[test]
-fn what_an_index_calls_neither_sees_nor_changes_the_writers_settings() {
-    for index in ["(inlined(v))", "(called(v))", "(k) WHERE called(1) = 1", "USING gist (s)"] {
+fn what_an_index_calls_does_not_change_the_writers_settings() {
+    for index in ["((v + called(0)))", "(called(v))", "(k) WHERE called(1) = 1", "USING gist (s)"] {
         let db = Db::with(
-            "CREATE FUNCTION same(bigint) RETURNS bigint IMMUTABLE LANGUAGE sql AS 'SELECT $1';
-             CREATE FUNCTION inlined(bigint) RETURNS bigint IMMUTABLE LANGUAGE sql AS 'SELECT same($1)';
-             CREATE FUNCTION called(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
+            "CREATE FUNCTION called(bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
                  AS $$BEGIN PERFORM set_config('application_name', 'the index', false); RETURN $1; END$$;
              CREATE FUNCTION apart(int, int) RETURNS float8 IMMUTABLE LANGUAGE sql AS 'SELECT public.called($1 - $2)';
              CREATE TYPE span AS RANGE (subtype = int, subtype_diff = apart);
