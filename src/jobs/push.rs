@@ -168,6 +168,7 @@ impl FailedKeys {
             (source, Cursor::open(tables.jobs, tables.failed, Mode::AccessShare, Snapshot::own_and_committed()));
         let source =
             Condition { column: 0, comparison: Comparison::equal(&Equality::of(Type::OID)), value: source.into() };
+        cursor.width = 0;
         cursor.seek(&[source], false);
         if !cursor.advance() {
             NONE_FAILED.with(|all| all.insert(relation, failures));

@@ -284,7 +284,8 @@ impl Reader {
 
     fn begin(&mut self, probe: Probe, order: Order) {
         // What is scanned twice is likely to be scanned often.
-        if let Some(Spool::Sweep(sweep)) = self.spool.take() {
+        if let Some(Spool::Sweep(mut sweep)) = self.spool.take() {
+            sweep.rewind();
             self.everything = Some(sweep.into_rows());
         }
         (self.key, self.is_scanning, self.is_ahead, self.order) = (None, false, false, order);

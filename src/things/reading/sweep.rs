@@ -70,11 +70,14 @@ impl Sweep {
         })
     }
 
-    /// All rows, from the first, however many have been given.
-    pub fn into_rows(mut self) -> RowStore {
+    pub fn rewind(&mut self) {
         self.stage = Stage::Entries(self.for_stages.run(|| self.gauge.begin(&self.thing, self.snapshot, None)));
         self.runs.rewind();
         self.left = 0;
+    }
+
+    /// Those that have not been given yet.
+    pub fn into_rows(mut self) -> RowStore {
         let (mut rows, mut row) = (RowStore::new(&self.thing.shape.types), Vec::new());
         while self.next(&mut row) {
             rows.push(&row);
