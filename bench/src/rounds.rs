@@ -50,7 +50,7 @@ mod tests {
     fn leaves_out_the_warm_up_and_keeps_entrants_apart() {
         let times = [1000.0, 4.0, 1.0, 90.0, 2.0];
         let found = medians("test", 4, &mut [1.0, 10.0], |scale, round| Ok(*scale * times[round]));
-        assert_eq!(found.unwrap().into_iter().map(|time| (time * 100.0).round()).collect::<Vec<_>>(), [300.0, 3000.0]);
+        assert_eq!(found.unwrap(), [3.0, 30.0]);
     }
 
     #[test]
